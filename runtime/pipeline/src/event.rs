@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use forewarn_board::monotonic_now;
+use forewarn_board::{Size, monotonic_now};
 use serde::{Serialize, Serializer};
 
 use crate::{Bundle, Reason, Reasons, Scores, Thresholds};
@@ -90,8 +90,36 @@ pub struct Verdict {
     /// From the capture. `None` for a picture, whose verdict never goes stale.
     #[serde(rename = "valid_for_ms", serialize_with = "some_millis")]
     pub valid_for: Option<Duration>,
+    /// The picture that the networks got.
+    #[serde(skip)]
+    pub picture: Pixels,
+    /// The hash of the bundle that judged it.
+    #[serde(skip)]
+    pub bundle: Arc<str>,
+    /// Those in force for its camera. `None` unless the bundle has a calibration that applies.
+    #[serde(skip)]
+    pub thresholds: Option<Thresholds>,
+    #[serde(skip)]
+    pub timings: Timings,
     #[serde(skip)]
     pub(crate) scores: Option<Scores>,
+}
+
+/// Rows of RGB bytes without padding, before mean and deviation.
+#[derive(Clone, Debug)]
+pub struct Pixels {
+    pub size: Size,
+    pub rgb: Arc<Vec<u8>>,
+}
+
+/// How long each stage worked on a frame, without the waits between them. `None` where the bundle has no such network.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Timings {
+    /// With the decoding, for a picture file.
+    pub resize: Duration,
+    pub sensornet: Option<Duration>,
+    pub task: Duration,
+    pub modelnet: Option<Duration>,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -16,7 +16,7 @@ mod verdict;
 pub use bundle::{Bundle, Member, Preprocessing, Recipe, Role};
 pub use calibration::{Calibration, Example, Part, Report, Risk, calibrate, list_examples};
 pub use error::Error;
-pub use event::{Early, Event, Health, Origin, Sink, Start, State, Verdict};
+pub use event::{Early, Event, Health, Origin, Pixels, Sink, Start, State, Timings, Verdict};
 pub use files::Staged;
 pub use reasons::{Reason, Reasons};
 pub use scores::{ModelScores, Opinion, ScoreKind, Scores};

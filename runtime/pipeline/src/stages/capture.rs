@@ -9,7 +9,7 @@ use super::backlog::Backlog;
 use super::freeze::FreezeWatch;
 use super::health::Condition;
 use super::lane::{Action, Lane};
-use super::work::{Captured, Content, Workbench, guarded};
+use super::work::{Captured, Content, Workbench, guarded, timed};
 use super::{Camera, Job, POLL, Pipeline};
 use crate::event::unix_time_at;
 use crate::{Origin, State};
@@ -137,12 +137,12 @@ impl<'p, 'a> Capturer<'p, 'a> {
             }
             Next::Frame(capture) => {
                 let mut rgb = vec![0; 3 * self.resizer.size().pixels()];
-                let fingerprint = self.resizer.resize(capture.frame, &mut rgb);
+                let (fingerprint, took) = timed(|| self.resizer.resize(capture.frame, &mut rgb));
                 let frozen = self.freeze.observe(fingerprint, if live { capture.captured } else { capture.time });
                 if capture.dropped > 0 {
                     self.pipeline.update(self.lane, |lane, _| lane.monitor.dropped += capture.dropped);
                 }
-                (Content::Resized(rgb), None, capture.captured, Some(capture.time), frozen)
+                (Content::Resized(rgb, took), None, capture.captured, Some(capture.time), frozen)
             }
         };
         let deadline = self.pipeline.settings.deadline;

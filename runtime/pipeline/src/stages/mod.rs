@@ -32,7 +32,7 @@ pub use self::feed::{Camera, Feed};
 pub use self::health::Failures;
 use self::health::Monitor;
 use self::lane::{Action, Lane};
-use self::work::{Captured, Workbench, guarded};
+use self::work::{Captured, Workbench, guarded, timed};
 use crate::{Bundle, Event, Role, Sink, Start};
 
 /// The longest that a thread waits before it looks for a request to stop.
@@ -155,8 +155,8 @@ impl<'a> Pipeline<'a> {
                     self.update(lane, |lane, now| lane.sensed(number, result, now));
                 }
                 Job::Classify { lane, frame, role, rgb } => {
-                    let result = bench.classify(role, &rgb);
-                    self.update(lane, |lane, now| lane.classified(frame, role, result, now));
+                    let (result, took) = timed(|| bench.classify(role, &rgb));
+                    self.update(lane, |lane, now| lane.classified(frame, role, result, took, now));
                 }
             }
         }

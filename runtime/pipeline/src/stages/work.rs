@@ -4,12 +4,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use forewarn_board::{PictureFile, Resizer, is_blank};
+use forewarn_board::{PictureFile, Resizer, is_blank, monotonic_now};
 use forewarn_onnx::Session;
 
 use super::health::Condition;
 use crate::verdict::those_that_hold;
-use crate::{Bundle, Opinion, Origin, Reason, Reasons, Role, State};
+use crate::{Bundle, Opinion, Origin, Reason, Reasons, Role, State, Timings};
 
 /// A frame as it leaves its source.
 pub(super) struct Captured {
@@ -20,7 +20,8 @@ pub(super) struct Captured {
 }
 
 pub(super) enum Content {
-    Resized(Vec<u8>),
+    /// With the time that took.
+    Resized(Vec<u8>, Duration),
     File(PictureFile),
 }
 
@@ -31,6 +32,12 @@ pub(super) struct Sensed {
     pub rgb: Arc<Vec<u8>>,
     pub uncertainty: Option<f32>,
     pub reasons: Reasons,
+    pub timings: Timings,
+}
+
+pub(super) fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
+    let start = monotonic_now();
+    (work(), monotonic_now() - start)
 }
 
 /// Turns a panic into a fault.
@@ -61,19 +68,26 @@ impl<'a> Workbench<'a> {
     }
 
     pub fn sense(&mut self, Captured { origin, valid_for, frozen, content }: Captured) -> Result<Sensed, Condition> {
-        let rgb = match content {
-            Content::Resized(rgb) => rgb,
-            Content::File(file) => guarded(|| {
-                let picture = file.decode().map_err(|error| Condition::new(State::Unreadable, error))?;
-                let mut rgb = vec![0; self.input.len()];
-                self.resizer.resize(picture.frame(), &mut rgb);
-                Ok(rgb)
-            })?,
+        let (rgb, resize) = match content {
+            Content::Resized(rgb, took) => (rgb, took),
+            Content::File(file) => {
+                let (rgb, took) = timed(|| guarded(|| self.shrink(&file)));
+                (rgb?, took)
+            }
         };
-        let uncertainty = self.infer(Role::SensorNet, &rgb, |output| output[0])?;
+        let (uncertainty, took) = timed(|| self.infer(Role::SensorNet, &rgb, |output| output[0]));
+        let uncertainty = uncertainty?;
+        let timings = Timings { resize, sensornet: uncertainty.map(|_| took), ..Timings::default() };
         let reasons = self.bundle.rule().early(uncertainty)
             | those_that_hold([(Reason::Blank, is_blank(&rgb)), (Reason::Frozen, frozen)]);
-        Ok(Sensed { origin, valid_for, rgb: rgb.into(), uncertainty, reasons })
+        Ok(Sensed { origin, valid_for, rgb: rgb.into(), uncertainty, reasons, timings })
+    }
+
+    fn shrink(&mut self, file: &PictureFile) -> Result<Vec<u8>, Condition> {
+        let picture = file.decode().map_err(|error| Condition::new(State::Unreadable, error))?;
+        let mut rgb = vec![0; self.input.len()];
+        self.resizer.resize(picture.frame(), &mut rgb);
+        Ok(rgb)
     }
 
     /// `None` where the classifier's output is not valid.

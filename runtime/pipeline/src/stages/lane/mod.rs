@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::health::{Condition, Monitor};
 use super::work::Sensed;
-use crate::{Bundle, Early, Event, Opinion, Origin, Reason, Role, Scores, State, Verdict};
+use crate::{Bundle, Early, Event, Opinion, Origin, Pixels, Reason, Role, Scores, State, Verdict};
 
 /// To be carried out in order: that is what puts a frame's `early` event out before its task net starts.
 #[expect(clippy::large_enum_variant, reason = "a box would cost an allocation for each event")]
@@ -86,9 +86,20 @@ impl<'a> Lane<'a> {
         self.advance(now);
     }
 
-    pub fn classified(&mut self, frame: u64, role: Role, result: Result<Option<Opinion>, Condition>, now: Duration) {
-        if let Some(Stage::Classifying { due, answers, .. }) = self.stage_of(frame) {
+    pub fn classified(
+        &mut self,
+        frame: u64,
+        role: Role,
+        result: Result<Option<Opinion>, Condition>,
+        took: Duration,
+        now: Duration,
+    ) {
+        if let Some(Stage::Classifying { sensed, due, answers }) = self.stage_of(frame) {
             *due -= 1;
+            match role {
+                Role::Task => sensed.timings.task = took,
+                _ => sensed.timings.modelnet = Some(took),
+            }
             match (result, answers) {
                 (Ok(opinion), Ok(answers)) if role == Role::Task => answers.task = opinion,
                 (Ok(opinion), Ok(answers)) => answers.model = opinion,
@@ -210,6 +221,10 @@ fn verdict(bundle: &Bundle, sensed: Sensed, scores: Option<Scores>) -> Verdict {
         reasons: sensed.reasons | bundle.rule().verdict(scores.as_ref()),
         latency: Duration::ZERO,
         valid_for: sensed.valid_for,
+        picture: Pixels { size: bundle.preprocessing().size(), rgb: sensed.rgb },
+        bundle: bundle.hash().into(),
+        thresholds: bundle.rule().0.ok().map(|calibration| calibration.thresholds),
+        timings: sensed.timings,
         scores,
     }
 }

@@ -24,12 +24,19 @@ fn sensed(frame: u64, live: bool) -> Sensed {
         captured_unix: at(frame),
         deadline: live.then_some(at(DEADLINE_MS)),
     };
-    Sensed { origin, valid_for: None, rgb: Arc::default(), uncertainty: Some(0.0), reasons: Reasons::empty() }
+    Sensed {
+        origin,
+        valid_for: None,
+        rgb: Arc::default(),
+        uncertainty: Some(0.0),
+        reasons: Reasons::empty(),
+        timings: Default::default(),
+    }
 }
 
 fn classify(lane: &mut Lane, frame: u64, now: u64) {
     for role in [Role::ModelNet, Role::Task] {
-        lane.classified(frame, role, Ok(Opinion::new(&[20.0, 0.0, 0.0], ScoreKind::Logits)), at(now));
+        lane.classified(frame, role, Ok(Opinion::new(&[20.0, 0.0, 0.0], ScoreKind::Logits)), at(0), at(now));
     }
 }
 
@@ -116,8 +123,8 @@ fn no_reliable_verdict_follows_the_loss_of_its_camera() {
 fn a_crash_in_either_classifier_costs_the_frame_its_verdict() {
     let bundle = bundle();
     let mut lane = live_lane(&bundle);
-    lane.classified(0, Role::ModelNet, Err(Condition::new(State::Crashed, "")), at(1));
-    lane.classified(0, Role::Task, Ok(Opinion::new(&[20.0, 0.0, 0.0], ScoreKind::Logits)), at(2));
+    lane.classified(0, Role::ModelNet, Err(Condition::new(State::Crashed, "")), at(0), at(1));
+    lane.classified(0, Role::Task, Ok(Opinion::new(&[20.0, 0.0, 0.0], ScoreKind::Logits)), at(0), at(2));
     assert_eq!(actions(&mut lane), "Crashed, 0 dropped");
     assert_eq!(lane.monitor.failures.count, 1);
 }
