@@ -58,12 +58,13 @@ impl Args {
                 writeln!(out, "{name} uncertainty\tat most {limit:.3} nats")?;
             }
         }
+        if let Some(limit) = thresholds.max_risk {
+            writeln!(out, "risk\tat most {limit:.3}")?;
+        }
         writeln!(out, "false alarms\t{:.1}% on these good pictures", 100.0 * false_alarms)?;
-        writeln!(
-            out,
-            "risk\t{}",
-            if calibration.risk.is_some() { "fitted" } else { "not fitted: it needs class folders" }
-        )?;
+        if calibration.risk.is_none() {
+            writeln!(out, "risk\tnot fitted: it needs class folders")?;
+        }
         Ok(out.flush()?)
     }
 }

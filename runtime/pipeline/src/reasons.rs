@@ -25,7 +25,7 @@ pub enum Reason {
     /// ModelNet prefers another label.
     Contradicted,
     LowConfidence,
-    /// By its `risk`, the label is more likely wrong than right.
+    /// The `risk` is over its threshold, or says that the label is more likely wrong than right.
     HighRisk,
 }
 

@@ -9,12 +9,14 @@ use crate::{Calibration, Reason, Reasons, Scores};
 pub(crate) const EVEN_ODDS: f32 = 0.5;
 
 /// The bounds within which good pictures lie. An uncertainty has one where the bundle has its network.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Thresholds {
     pub min_confidence: f32,
     pub max_sensor_uncertainty: Option<f32>,
     pub max_model_uncertainty: Option<f32>,
+    /// `None` stands for even odds, which is also the most that it can be.
+    pub max_risk: Option<f32>,
 }
 
 impl Thresholds {
@@ -22,12 +24,13 @@ impl Thresholds {
         exceeds(sensor_uncertainty, self.max_sensor_uncertainty)
     }
 
-    pub(crate) fn breaches(&self, scores: &Scores) -> Reasons {
+    pub(crate) fn breaches(&self, scores: &Scores, risk: Option<f32>) -> Reasons {
         those_that_hold([
             (Reason::InputDegraded, self.degraded(scores.sensor_uncertainty)),
             (Reason::Unfamiliar, exceeds(scores.model.map(|model| model.uncertainty), self.max_model_uncertainty)),
             (Reason::Contradicted, scores.model.is_some_and(|model| model.contradicts)),
             (Reason::LowConfidence, scores.confidence <= EVEN_ODDS || scores.confidence < self.min_confidence),
+            (Reason::HighRisk, exceeds(risk, Some(EVEN_ODDS)) || exceeds(risk, self.max_risk)),
         ])
     }
 }
@@ -56,10 +59,8 @@ impl Rule<'_> {
     /// What speaks against a label. `None` stands for outputs that could not be scored.
     pub fn verdict(self, scores: Option<&Scores>) -> Reasons {
         let Some(scores) = scores else { return self.early(None) | Reason::InvalidOutput };
-        let unbounded = Thresholds { min_confidence: 0.0, max_sensor_uncertainty: None, max_model_uncertainty: None };
-        let thresholds = self.0.map_or(unbounded, |calibration| calibration.thresholds);
-        let high_risk = those_that_hold([(Reason::HighRisk, self.risk(scores).is_some_and(|risk| risk > EVEN_ODDS))]);
-        self.early(scores.sensor_uncertainty) | thresholds.breaches(scores) | high_risk
+        let thresholds = self.0.map(|calibration| calibration.thresholds).unwrap_or_default();
+        self.early(scores.sensor_uncertainty) | thresholds.breaches(scores, self.risk(scores))
     }
 
     /// The probability that the label is wrong.
@@ -79,8 +80,12 @@ mod tests {
         Scores { class: 0, confidence: 0.7, sensor_uncertainty: Some(0.5), model: Some(MODEL) };
 
     fn calibration(min_confidence: f32) -> Calibration {
-        let thresholds =
-            Thresholds { min_confidence, max_sensor_uncertainty: Some(0.5), max_model_uncertainty: Some(1.0) };
+        let thresholds = Thresholds {
+            min_confidence,
+            max_sensor_uncertainty: Some(0.5),
+            max_model_uncertainty: Some(1.0),
+            ..Thresholds::default()
+        };
         Calibration { made_for: String::new(), false_alarms: 0.08, thresholds, risk: None, mix: Vec::new() }
     }
 
@@ -104,11 +109,14 @@ mod tests {
 
     #[test]
     fn a_label_that_is_probably_wrong_is_never_reliable() {
-        let judge = |bias| {
+        let judge = |bias, max_risk| {
             let risk = Risk { bias, doubt: 0.0, model_uncertainty: 0.0, disagreement: 0.0, sensor_excess: 0.0 };
-            Rule(Ok(&Calibration { risk: Some(risk), ..calibration(0.7) })).verdict(Some(&AT_THE_LIMITS))
+            let thresholds = Thresholds { max_risk, ..calibration(0.7).thresholds };
+            Rule(Ok(&Calibration { risk: Some(risk), thresholds, ..calibration(0.7) })).verdict(Some(&AT_THE_LIMITS))
         };
-        assert_eq!((judge(-0.1), judge(0.1)), (Reasons::empty(), Reason::HighRisk.into()));
+        for (passes, fails, max_risk) in [(-0.1, 0.1, None), (-0.1, 0.1, Some(0.9)), (-1.2, -1.0, Some(0.25))] {
+            assert_eq!((judge(passes, max_risk), judge(fails, max_risk)), (Reasons::empty(), Reason::HighRisk.into()));
+        }
     }
 
     #[test]

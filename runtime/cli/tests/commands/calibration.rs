@@ -32,14 +32,17 @@ fn a_classifier_alone_earns_its_verdicts_from_loose_pictures() {
 }
 
 #[test]
-fn further_folders_move_the_risk_and_not_the_thresholds() {
+fn further_folders_move_the_risk_and_not_the_other_thresholds() {
     let desk = Desk::calibrated();
-    let thresholds =
-        || json_lines(&desk.ok("run --bundle bundle --source good/red --frames 1 --json"))[0]["thresholds"].clone();
+    let thresholds = || {
+        let start = &json_lines(&desk.ok("run --bundle bundle --source good/red --frames 1 --json"))[0];
+        ["min_confidence", "max_sensor_uncertainty", "max_model_uncertainty"]
+            .map(|key| number(&start["thresholds"][key]))
+    };
     let odd = Pic { task: [110, 10, 10], model: [20, 10, 10], ..Pic::CLEAR };
     let risks = || desk.judge([Pic::CLEAR, odd]).iter().map(|verdict| number(&verdict["risk"])).collect::<Vec<_>>();
     let before = thresholds();
-    assert!(before.is_object() && risks()[1] < 0.1);
+    assert!(risks()[1] < 0.1);
 
     desk.pictures("hard/Unknown", [odd; 150]);
     desk.pictures("hard/RED", [odd; 50]);

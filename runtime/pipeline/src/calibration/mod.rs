@@ -12,7 +12,9 @@ use serde::{Deserialize, Serialize};
 pub use self::examples::{Example, list_examples};
 pub use self::risk::Risk;
 use self::survey::{Sample, Survey, Truth};
-use crate::{Bundle, Error, Rule, Scores, Thresholds};
+use self::thresholds::Limits;
+use crate::verdict::EVEN_ODDS;
+use crate::{Bundle, Error, Scores, Thresholds};
 
 const MIN_PICTURES: usize = 100;
 /// A rate cannot be set from pictures among which fewer false alarms than this are expected.
@@ -50,7 +52,7 @@ pub struct Report {
 impl Calibration {
     /// People edit thresholds, and a missing or absurd one must not switch a guard off.
     pub(crate) fn check(&self, has_sensornet: bool, has_modelnet: bool) -> Result<(), String> {
-        let Thresholds { min_confidence, max_sensor_uncertainty, max_model_uncertainty } = self.thresholds;
+        let Thresholds { min_confidence, max_sensor_uncertainty, max_model_uncertainty, max_risk } = self.thresholds;
         let fits = |limit: Option<f32>, needed: bool| limit.map_or(!needed, |limit| needed && limit.is_finite());
         let sound =
             |risk: Risk| risk.bias.is_finite() && risk.weights()[1..].iter().all(|w| w.is_finite() && *w >= 0.0);
@@ -63,6 +65,10 @@ impl Calibration {
             (
                 fits(max_model_uncertainty, has_modelnet),
                 "`max_model_uncertainty` must be a number if there is a ModelNet, and else absent",
+            ),
+            (
+                max_risk.is_none_or(|limit| self.risk.is_some() && (0.0..=EVEN_ODDS).contains(&limit)),
+                "`max_risk` must be from 0 to 0.5, and absent without `calibration.risk`",
             ),
             (
                 self.risk.is_none_or(sound),
@@ -94,18 +100,18 @@ pub fn calibrate(
     check_enough(known.count(), false_alarms).map_err(|problem| Error::at(good, problem))?;
 
     let samples = surveys.iter().map(|survey| survey.take(&bundle, threads)).collect::<Result<Vec<_>, _>>()?;
-    let (thresholds, right) = fit_thresholds(&samples[0], false_alarms).map_err(|problem| Error::at(good, problem))?;
-    let labelled = samples.iter().flatten().filter_map(|sample| Some((sample.scores, sample.wrong?)));
+    let right = rightly_labelled(&samples[0], false_alarms).map_err(|problem| Error::at(good, problem))?;
+    let labelled: Vec<_> = samples.iter().flatten().filter_map(|sample| Some((sample.scores, sample.wrong?))).collect();
+    let limits = Limits::fit(&right, &labelled, false_alarms);
     let calibration = Calibration {
         made_for: bundle.fingerprint(),
         false_alarms,
-        thresholds,
-        risk: surveys[0].is_labelled().then(|| Risk::fit(labelled, &thresholds)),
+        thresholds: limits.thresholds,
+        risk: limits.risk,
         mix: surveys.iter().zip(&samples).map(|(survey, samples)| Part::new(survey, samples)).collect(),
     };
     bundle.save_calibrated(folder, calibration.clone())?;
-    let alarms = right.iter().filter(|scores| !Rule(Ok(&calibration)).verdict(Some(scores)).is_empty()).count();
-    Ok(Report { calibration, false_alarms: alarms as f32 / right.len() as f32 })
+    Ok(Report { calibration, false_alarms: limits.alarms(&right) as f32 / right.len() as f32 })
 }
 
 fn check_enough(pictures: usize, false_alarms: f32) -> Result<(), String> {
@@ -118,8 +124,8 @@ fn check_enough(pictures: usize, false_alarms: f32) -> Result<(), String> {
     Ok(())
 }
 
-/// The thresholds, and the scores they were fitted to: those on which an alarm is false.
-fn fit_thresholds(samples: &[Sample], false_alarms: f32) -> Result<(Thresholds, Vec<Scores>), String> {
+/// The scores on which an alarm is false.
+fn rightly_labelled(samples: &[Sample], false_alarms: f32) -> Result<Vec<Scores>, String> {
     let good: Vec<_> = samples.iter().filter(|sample| !sample.blank && !sample.unknown).collect();
     check_enough(good.len(), false_alarms).map_err(|problem| format!("{problem} that are not blank"))?;
     let those = |wrong: bool| -> Vec<Scores> {
@@ -133,12 +139,12 @@ fn fit_thresholds(samples: &[Sample], false_alarms: f32) -> Result<(Thresholds, 
     if right.is_empty() {
         return Err(mismatch());
     }
-    let thresholds = Thresholds::fit(&right, false_alarms);
-    let passed = |pictures: &[Scores]| pictures.len() - thresholds.alarms(pictures);
+    let without_risk = Limits::fit(&right, &[], false_alarms);
+    let passed = |pictures: &[Scores]| pictures.len() - without_risk.alarms(pictures);
     if passed(&wrong) > passed(&right) {
         return Err(mismatch());
     }
-    Ok((thresholds, right))
+    Ok(right)
 }
 
 impl Part {

@@ -93,8 +93,12 @@ fn descend(weights: &mut [f64; TERMS], free: std::ops::Range<usize>, rows: &[([f
 mod tests {
     use super::*;
 
-    const THRESHOLDS: Thresholds =
-        Thresholds { min_confidence: 0.5, max_sensor_uncertainty: Some(1.0), max_model_uncertainty: None };
+    const THRESHOLDS: Thresholds = Thresholds {
+        min_confidence: 0.5,
+        max_sensor_uncertainty: Some(1.0),
+        max_model_uncertainty: None,
+        max_risk: None,
+    };
 
     fn scores(confidence: f32, sensor_uncertainty: f32) -> Scores {
         Scores { class: 0, confidence, sensor_uncertainty: Some(sensor_uncertainty), model: None }
