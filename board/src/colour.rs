@@ -1,5 +1,8 @@
 //! From a frame's three channels to RGB, in fixed point.
 
+use std::fmt;
+use std::str::FromStr;
+
 /// Which weights of red, green and blue make up luma.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Matrix {
@@ -22,6 +25,37 @@ pub enum Range {
 pub struct Colour {
     pub matrix: Matrix,
     pub range: Range,
+}
+
+impl fmt::Display for Colour {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{:?}, {:?} range", self.matrix, self.range).to_lowercase())
+    }
+}
+
+impl FromStr for Matrix {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.trim().to_lowercase().replace('.', "").as_str() {
+            "bt601" => Ok(Self::Bt601),
+            "bt709" => Ok(Self::Bt709),
+            "bt2020" => Ok(Self::Bt2020),
+            _ => Err("the matrices are bt601, bt709, bt2020"),
+        }
+    }
+}
+
+impl FromStr for Range {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.trim().to_lowercase().as_str() {
+            "limited" => Ok(Self::Limited),
+            "full" => Ok(Self::Full),
+            _ => Err("the ranges are limited, full"),
+        }
+    }
 }
 
 /// Fractional bits of the channels that a [`Converter`] takes.

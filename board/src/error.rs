@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::frame::Size;
 use crate::picture::EXTENSIONS;
+use crate::region::Region;
 
 /// A problem, and the file or device that has it.
 #[derive(Debug, thiserror::Error)]
@@ -30,6 +31,10 @@ pub enum Problem {
     ShortBuffer { needed: usize, found: usize },
     #[error("a row of this format and width takes {needed} bytes, and the stride is {stride}")]
     ShortStride { needed: usize, stride: usize },
+    #[error("the region {0} does not lie within a frame of {1}; change the region or the size")]
+    RegionOutside(Region, Size),
+    #[error("headerless frames need both a size and a format; YUV4MPEG2 needs neither")]
+    HalfRaw,
     #[error("the stream is empty; check the program that writes it")]
     EmptyStream,
     #[error(

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use crate::colour::{Colour, Range};
 use crate::error::Problem;
+use crate::region::{Region, Window};
 
 /// In pixels. Written and parsed as `1280x720`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -193,13 +194,15 @@ pub struct Layout {
     /// Of the first plane, where rows are padded.
     stride: Option<usize>,
     colour: Colour,
+    window: Window,
 }
 
 impl Layout {
     /// Unpadded rows, with YUV in BT.601's limited range, and RGB and grey in the full range.
     pub fn new(format: Format, size: Size) -> Result<Self, Problem> {
         let range = if format.is_yuv() { Range::Limited } else { Range::Full };
-        Ok(Self { format, size: size.checked()?, stride: None, colour: Colour { range, ..Colour::default() } })
+        let colour = Colour { range, ..Colour::default() };
+        Ok(Self { format, size: size.checked()?, stride: None, colour, window: Window::whole(size) })
     }
 
     /// Rows of the first plane lie `stride` bytes apart and, as in V4L2, those of the others in proportion.
@@ -213,6 +216,15 @@ impl Layout {
 
     pub fn with_colour(self, colour: Colour) -> Self {
         Self { colour, ..self }
+    }
+
+    pub fn with_region(self, region: Region) -> Result<Self, Problem> {
+        Ok(Self { window: region.within(self.size)?, ..self })
+    }
+
+    /// The region of interest, or else the whole frame.
+    pub fn window(&self) -> Window {
+        self.window
     }
 
     pub fn format(&self) -> Format {

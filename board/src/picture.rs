@@ -12,6 +12,7 @@ use zune_jpeg::zune_core::options::DecoderOptions;
 
 use crate::error::{Error, Problem};
 use crate::frame::{Format, Frame, Layout, Size};
+use crate::region::Region;
 
 pub(crate) const EXTENSIONS: [&str; 13] =
     ["png", "jpg", "jpeg", "jfif", "webp", "bmp", "gif", "tif", "tiff", "ppm", "pgm", "pbm", "pnm"];
@@ -43,11 +44,16 @@ pub fn list_pictures(folder: &Path) -> Result<Vec<PictureFile>, Error> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PictureFile {
     path: PathBuf,
+    region: Option<Region>,
 }
 
 impl PictureFile {
     pub fn new(path: PathBuf) -> Self {
-        Self { path }
+        Self { path, region: None }
+    }
+
+    pub(crate) fn with_region(self, region: Option<Region>) -> Self {
+        Self { region, ..self }
     }
 
     pub fn path(&self) -> &Path {
@@ -55,8 +61,11 @@ impl PictureFile {
     }
 
     pub fn decode(&self) -> Result<Picture, Error> {
-        let read = || Picture::read(io::BufReader::new(fs::File::open(&self.path)?));
-        read().map_err(|problem| problem.at(&self.path))
+        let read = || {
+            let Picture { layout, rgb } = Picture::read(io::BufReader::new(fs::File::open(&self.path)?))?;
+            Ok(Picture { layout: self.region.map_or(Ok(layout), |region| layout.with_region(region))?, rgb })
+        };
+        read().map_err(|problem: Problem| problem.at(&self.path))
     }
 }
 

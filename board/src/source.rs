@@ -13,24 +13,11 @@ use rustix::fs::OFlags;
 use crate::camera::Camera;
 use crate::clock::monotonic_now;
 use crate::error::{Error, Problem};
-use crate::frame::{Frame, Layout, Size};
+use crate::frame::{Frame, Layout};
+use crate::options::{Encoding, Options};
 use crate::picture::{PictureFile, is_named_as_picture, list_pictures};
+use crate::resize::Target;
 use crate::stream::{RawVideo, Stream};
-
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Options {
-    /// The network's input size, which a camera's mode should cover.
-    pub wanted: Size,
-    /// Read a file or pipe as headerless frames. Cameras and folders ignore it.
-    pub raw: Option<RawVideo>,
-}
-
-impl Options {
-    pub fn new(wanted: Size) -> Self {
-        Self { wanted, raw: None }
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -48,6 +35,11 @@ pub enum Next<'a> {
     Picture(PictureFile),
     /// No whole frame came in time. Nothing is lost: call again.
     TimedOut,
+    /// A frame came and cannot be used. The next may be sound: call again.
+    Spoilt(Error),
+    /// A live source has gone, or cannot be opened. It is said once for each cause. Call again: the source keeps trying,
+    /// and the next frame marks its return.
+    Lost(Error),
     Ended,
 }
 
@@ -65,6 +57,7 @@ pub struct Capture<'a> {
 pub struct Source {
     name: PathBuf,
     input: Input,
+    live: bool,
 }
 
 enum Input {
@@ -77,20 +70,32 @@ impl Source {
     /// Opens a V4L2 device, a picture, a folder of pictures, a file or FIFO of video, or `-` for standard input.
     ///
     /// It never waits for a pipe's writer.
-    pub fn open(path: &Path, options: &Options) -> Result<Self, Error> {
+    pub fn open(path: &Path, options: &Options, target: Target) -> Result<Self, Error> {
         if path.is_dir() {
-            let pictures = list_pictures(path)?;
+            let pictures: Vec<_> = list_pictures(path)?.into_iter().map(|it| it.with_region(options.region)).collect();
             if pictures.is_empty() {
                 return Err(Problem::EmptyFolder.at(path));
             }
-            return Ok(Self { name: path.to_owned(), input: Input::Pictures(pictures.into_iter()) });
+            return Ok(Self { name: path.to_owned(), input: Input::Pictures(pictures.into_iter()), live: false });
         }
         let (name, input) = if path == "-" {
             (Path::new("standard input"), Input::standard_input(options))
         } else {
-            (path, Input::file(path, options))
+            (path, Input::file(path, options, target))
         };
-        Ok(Self { name: name.to_owned(), input: input.map_err(|problem| problem.at(name))? })
+        let input = input.map_err(|problem| problem.at(name))?;
+        let live = matches!(input, Input::Camera(_)) || options.live && matches!(input, Input::Stream(_));
+        Ok(Self { name: name.to_owned(), input, live })
+    }
+
+    /// As [`open`](Self::open), for a service: a camera or a live FIFO that cannot be opened yet is [`Next::Lost`].
+    pub fn open_or_wait(path: &Path, options: &Options, target: Target) -> Result<Self, Error> {
+        Self::open(path, options, target)
+    }
+
+    /// Whether it is a camera, or a stream that was declared live.
+    pub fn is_live(&self) -> bool {
+        self.live
     }
 
     /// The path that was opened, or "standard input".
@@ -136,25 +141,36 @@ impl Source {
     }
 }
 
+fn raw(options: &Options) -> Result<Option<RawVideo>, Problem> {
+    match (options.format, options.size) {
+        (Some(Encoding::Raw(format)), Some(size)) => Ok(Some(RawVideo {
+            layout: options.apply(Layout::new(format, size)?)?,
+            rate: options.fps.unwrap_or_default(),
+        })),
+        (None, None) => Ok(None),
+        _ => Err(Problem::HalfRaw),
+    }
+}
+
 impl Input {
     fn standard_input(options: &Options) -> Result<Self, Problem> {
         let file = io::stdin().as_fd().try_clone_to_owned()?.into();
-        Ok(Self::Stream(Stream::new(file, options.raw)?))
+        Ok(Self::Stream(Stream::new(file, raw(options)?)?))
     }
 
-    fn file(path: &Path, options: &Options) -> Result<Self, Problem> {
+    fn file(path: &Path, options: &Options, target: Target) -> Result<Self, Problem> {
         let kind = fs::metadata(path)?.file_type();
-        if kind.is_file() && options.raw.is_none() && is_named_as_picture(path) {
-            return Ok(Self::Pictures(vec![PictureFile::new(path.to_owned())].into_iter()));
+        if kind.is_file() && options.format.is_none() && is_named_as_picture(path) {
+            return Ok(Self::Pictures(vec![PictureFile::new(path.to_owned()).with_region(options.region)].into_iter()));
         }
         let is_device = kind.is_char_device();
         let flags = OFlags::NONBLOCK | OFlags::NOCTTY;
         let file = File::options().read(true).write(is_device).custom_flags(flags.bits() as i32).open(path)?;
         if is_device {
-            let camera = Camera::start(file, options.wanted)?;
+            let camera = Camera::start(file, target.size)?;
             log::info!("{}: {}, {:?}", path.display(), camera.layout(), camera.layout().colour());
             return Ok(Self::Camera(camera));
         }
-        Ok(Self::Stream(Stream::new(file, options.raw)?))
+        Ok(Self::Stream(Stream::new(file, raw(options)?)?))
     }
 }

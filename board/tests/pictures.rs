@@ -4,12 +4,12 @@ use std::fs;
 use std::io::Cursor;
 use std::time::Duration;
 
-use forewarn_board::{Kind, Next, Options, Picture, Problem, Size, Source};
+use forewarn_board::{Fit, Kind, Next, Options, Picture, Problem, Size, Source, Target};
 use image::codecs::jpeg::JpegEncoder;
 use image::{DynamicImage, ImageBuffer, ImageEncoder, ImageFormat, Luma, LumaA, Rgb, RgbImage, Rgba};
 use tempfile::tempdir;
 
-const OPTIONS: fn() -> Options = || Options::new(Size { width: 32, height: 32 });
+const TARGET: Target = Target { size: Size { width: 32, height: 32 }, fit: Fit::Crop };
 
 fn encoded(picture: impl Into<DynamicImage>, format: ImageFormat) -> Vec<u8> {
     let mut file = Cursor::new(Vec::new());
@@ -36,7 +36,7 @@ fn a_folder_gives_its_pictures_in_name_order_and_goes_on_after_a_bad_one() {
     fs::create_dir(folder.path().join("folder.png")).unwrap();
     std::os::unix::fs::symlink("gone", folder.path().join("link.png")).unwrap();
 
-    let mut source = Source::open(folder.path(), &OPTIONS()).unwrap();
+    let mut source = Source::open(folder.path(), &Options::default(), TARGET).unwrap();
     assert_eq!(source.kind(), Kind::Pictures);
     let mut seen = Vec::new();
     while let Next::Picture(file) = source.next(Duration::ZERO).unwrap() {
@@ -50,7 +50,10 @@ fn a_folder_gives_its_pictures_in_name_order_and_goes_on_after_a_bad_one() {
 fn a_folder_without_pictures_is_an_error() {
     let folder = tempdir().unwrap();
     fs::write(folder.path().join("._a.png"), "").unwrap();
-    assert!(matches!(Source::open(folder.path(), &OPTIONS()).err().unwrap().problem, Problem::EmptyFolder));
+    assert!(matches!(
+        Source::open(folder.path(), &Options::default(), TARGET).err().unwrap().problem,
+        Problem::EmptyFolder
+    ));
 }
 
 #[test]

@@ -4,19 +4,21 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::time::Duration;
 
-use forewarn_board::{Error, Format, Kind, Layout, Next, Options, Problem, Range, Rate, RawVideo, Size, Source};
+use forewarn_board::{Error, Fit, Kind, Next, Options, Problem, Range, Size, Source, Target};
 use tempfile::{NamedTempFile, tempdir};
 
 const HEADER: &[u8] = b"YUV4MPEG2 W3 H2 F30000:1001 Ip A1:1 Cmono\n";
 
+const TARGET: Target = Target { size: Size { width: 32, height: 32 }, fit: Fit::Crop };
+
 fn options() -> Options {
-    Options::new(Size { width: 32, height: 32 })
+    Options::default()
 }
 
 fn open(contents: &[u8], options: &Options) -> Result<Source, Error> {
     let file = NamedTempFile::new().unwrap();
     fs::write(&file, contents).unwrap();
-    Source::open(file.path(), options)
+    Source::open(file.path(), options, TARGET)
 }
 
 /// The frames of a file with their times, and what ended it if not its end.
@@ -93,9 +95,8 @@ fn bad_streams_are_told_apart() {
 
 #[test]
 fn raw_frames_take_their_size_and_rate_from_the_caller() {
-    let mut options = options();
-    let layout = Layout::new(Format::Yuyv, Size { width: 2, height: 1 }).unwrap();
-    options.raw = Some(RawVideo { layout, rate: Rate::new(10, 1).unwrap() });
+    let options =
+        Options { size: "2x1".parse().ok(), format: "yuyv".parse().ok(), fps: "10".parse().ok(), ..options() };
     let (frames, problem) = play(b"abcdefghij", &options);
     assert_eq!(frames, [(b"abcd".to_vec(), Duration::ZERO), (b"efgh".to_vec(), Duration::from_millis(100))]);
     assert!(matches!(problem, Some(Problem::Cut(2))));
@@ -106,7 +107,7 @@ fn a_pipe_that_stalls_after_every_byte_loses_nothing() {
     let folder = tempdir().unwrap();
     let path = folder.path().join("pipe");
     rustix::fs::mkfifoat(rustix::fs::CWD, &path, rustix::fs::Mode::RWXU).unwrap();
-    let mut source = Source::open(&path, &options()).unwrap();
+    let mut source = Source::open(&path, &options(), TARGET).unwrap();
     assert!(matches!(source.next(Duration::from_millis(1)), Ok(Next::TimedOut)), "no writer yet is not the end");
 
     let mut writer = File::options().write(true).open(&path).unwrap();
@@ -125,7 +126,7 @@ fn a_pipe_that_stalls_after_every_byte_loses_nothing() {
 
 #[test]
 fn what_is_missing_or_no_camera_is_named_in_one_line() {
-    let message = |path: &str| Source::open(path.as_ref(), &options()).err().unwrap().to_string();
+    let message = |path: &str| Source::open(path.as_ref(), &options(), TARGET).err().unwrap().to_string();
     assert!(message("/dev/null").starts_with("/dev/null: not a video capture device"));
     assert!(message("/nowhere/a\n\x1b[2J").starts_with(r"/nowhere/a\n\u{1b}[2J: No such file"));
 }

@@ -7,10 +7,9 @@ mod across;
 mod down;
 mod taps;
 
-use std::ops::Range;
-
 use crate::colour::Converter;
 use crate::frame::{Frame, Layout, Size};
+use crate::region::Window;
 use across::Across;
 use down::Down;
 
@@ -24,6 +23,13 @@ pub enum Fit {
     #[default]
     Crop,
     Stretch,
+}
+
+/// The input of the network that a source's frames are for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Target {
+    pub size: Size,
+    pub fit: Fit,
 }
 
 /// A hash of the part of a frame that is kept, taken before any rounding.
@@ -59,19 +65,22 @@ impl Resizer {
     }
 }
 
-impl Fit {
-    /// The columns and rows of `frame` to keep.
-    fn window(self, frame: Size, output: Size) -> [Range<usize>; 2] {
-        let central = |whole: usize, numerator: usize, denominator: usize| {
-            let kept = ((numerator + denominator / 2) / denominator).clamp(1, whole);
-            (whole - kept) / 2..(whole + kept) / 2
+impl Target {
+    /// The part of a region of interest that the network sees.
+    pub(crate) fn crop(self, region: Window) -> Window {
+        if self.fit == Fit::Stretch {
+            return region;
+        }
+        let kept = |whole: usize, numerator: usize, denominator: usize| {
+            ((numerator + denominator / 2) / denominator).clamp(1, whole)
         };
-        match self {
-            Self::Stretch => [0..frame.width, 0..frame.height],
-            Self::Crop => [
-                central(frame.width, frame.height * output.width, output.height),
-                central(frame.height, frame.width * output.height, output.width),
-            ],
+        let (whole, output) = (region.size, self.size);
+        let width = kept(whole.width, whole.height * output.width, output.height);
+        let height = kept(whole.height, whole.width * output.height, output.width);
+        Window {
+            left: region.left + (whole.width - width) / 2,
+            top: region.top + (whole.height - height) / 2,
+            size: Size { width, height },
         }
     }
 }
@@ -87,7 +96,8 @@ struct Plan {
 
 impl Plan {
     fn new(layout: Layout, output: Size, fit: Fit) -> Self {
-        let [columns, rows] = fit.window(layout.size(), output);
+        let Window { left, top, size } = Target { size: output, fit }.crop(layout.window());
+        let (columns, rows) = (left..left + size.width, top..top + size.height);
         let channels = layout.format().channels().map(|channel| Across::new(&layout, channel, &columns, output.width));
         let planes = (0..3)
             .map_while(|plane| {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
-use forewarn_board::{Fit, Format, Kind, Layout, Options, Rate, RawVideo, Size, Source};
+use forewarn_board::{Encoding, Fit, Matrix, Options, Range, Rate, Region, Size, Source};
 use forewarn_pipeline::{Bundle, Camera};
 
 pub fn threads() -> RangedU64ValueParser<usize> {
@@ -20,39 +20,39 @@ pub fn fit() -> impl TypedValueParser<Value = Fit> {
 }
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Pipes and video files")]
+#[command(next_help_heading = "Cameras and streams")]
 pub struct Video {
-    /// Treat them as cameras: the newest frame wins, and a stall is a fault
+    /// Treat pipes and video files as cameras: the newest frame wins, and a stall is a fault
     #[arg(long, requires = "source")]
     live: bool,
-    /// They hold headerless frames of this size
-    #[arg(long, value_name = "WxH", requires_all = ["format", "source"])]
+    /// The size of a camera's mode or of headerless frames [default: the cheapest mode that serves the model]
+    #[arg(long, value_name = "WxH", requires = "source")]
     size: Option<Size>,
-    /// The pixel format of headerless frames, such as yuyv, nv12, yuv420, rgb or grey
-    #[arg(long, requires = "size")]
-    format: Option<Format>,
-    /// The rate of headerless frames [default: 25]
-    #[arg(long, requires = "size", value_parser = rate)]
+    /// The format of a camera's mode or of headerless frames, such as yuyv, nv12, yuv420, rgb, grey or mjpeg
+    #[arg(long, requires = "source")]
+    format: Option<Encoding>,
+    /// The rate to ask of a camera, or that a stream has [default: 30 for a camera, 25 for headerless frames]
+    #[arg(long, value_name = "RATE", requires = "source")]
     fps: Option<Rate>,
-}
-
-fn rate(text: &str) -> Result<Rate, &'static str> {
-    let rate = text.parse::<f64>().ok().and_then(|fps| Rate::new((fps * 1000.0).round() as u32, 1000));
-    rate.ok_or("a rate is a number of frames a second, above 0")
+    /// The part of each frame that counts, in pixels or in percent: 640x480+320+120, 50%x50%+25%+25%
+    #[arg(long, value_name = "WxH+X+Y", requires = "source")]
+    region: Option<Region>,
+    /// The colour matrix, where the source states none or a wrong one: bt601, bt709 or bt2020
+    #[arg(long, requires = "source")]
+    matrix: Option<Matrix>,
+    /// The range, likewise: limited or full
+    #[arg(long, requires = "source")]
+    range: Option<Range>,
 }
 
 impl Video {
-    pub fn open(&self, path: &Path, bundle: &Bundle) -> Result<Source> {
-        let mut options = Options::new(bundle.preprocessing().size());
-        if let Some((format, size)) = self.format.zip(self.size) {
-            options.raw = Some(RawVideo { layout: Layout::new(format, size)?, rate: self.fps.unwrap_or_default() });
-        }
-        Ok(Source::open(path, &options)?)
+    pub fn options(&self) -> Options {
+        let Self { live, size, format, fps, region, matrix, range } = *self;
+        Options { size, format, fps, region, matrix, range, live }
     }
 
-    pub fn camera(&self, name: String, source: Source) -> Camera {
-        let live = source.kind() == Kind::Camera || self.live && source.kind() == Kind::Stream;
-        Camera { name, live, feed: Box::new(source) }
+    pub fn open(&self, path: &Path, bundle: &Bundle) -> Result<Source> {
+        Ok(Source::open(path, &self.options(), bundle.target())?)
     }
 
     /// Each camera is named after the last part of its path, with `-2`, `-3` and so on where names would clash.
@@ -66,7 +66,7 @@ impl Video {
             let mut names = std::iter::once(stem.to_owned()).chain((2..).map(|number| format!("{stem}-{number}")));
             let name =
                 names.find(|name| cameras.iter().all(|camera| camera.name != *name)).expect("names never run out");
-            cameras.push(self.camera(name, self.open(path, bundle)?));
+            cameras.push(Camera::open(name, path, &self.options(), bundle)?);
         }
         Ok(cameras)
     }

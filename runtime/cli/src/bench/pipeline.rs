@@ -44,7 +44,7 @@ pub fn time(args: &Args, path: &Path) -> Result<Vec<Timing>> {
         let repeated: Vec<_> = files.into_iter().cycle().take(frames).collect();
         Camera { name: "bench".into(), feed: Box::new(repeated.into_iter()), live: false }
     } else {
-        args.video.camera("bench".into(), source)
+        Camera::new("bench".into(), source)
     };
 
     let mut settings = Settings::new(args.threads);

@@ -130,6 +130,8 @@ impl<'p, 'a> Capturer<'p, 'a> {
         let broken = |error| Condition::new(if live { State::Lost } else { State::Unreadable }, error);
         let (content, file, captured, stream_time, frozen) = match self.camera.feed.next(timeout).map_err(broken)? {
             Next::TimedOut => return Ok(Step::TimedOut),
+            Next::Spoilt(_) if live => return Ok(Step::TimedOut),
+            Next::Spoilt(error) | Next::Lost(error) => return Err(broken(error)),
             Next::Ended => return Ok(Step::Ended),
             Next::Picture(file) => {
                 let name = file.path().to_string_lossy().into();

@@ -1,15 +1,41 @@
 //! What the pipeline reads frames from.
 
+use std::path::Path;
 use std::time::Duration;
 use std::vec;
 
-use forewarn_board::{Error, Next, PictureFile, Source};
+use forewarn_board::{Error, Next, Options, PictureFile, Source, Target};
+
+use crate::Bundle;
 
 pub struct Camera {
     pub name: String,
     pub feed: Box<dyn Feed>,
     /// A live feed's newest frame wins and its verdicts have a deadline. A replay loses nothing and may take its time.
     pub live: bool,
+}
+
+impl Camera {
+    /// Fails at once if the source cannot be opened.
+    pub fn open(name: String, path: &Path, options: &Options, bundle: &Bundle) -> Result<Self, Error> {
+        Ok(Self::new(name, Source::open(path, options, bundle.target())?))
+    }
+
+    /// A camera or a live FIFO that cannot be opened yet is waited for.
+    pub fn open_or_wait(name: String, path: &Path, options: &Options, bundle: &Bundle) -> Result<Self, Error> {
+        Ok(Self::new(name, Source::open_or_wait(path, options, bundle.target())?))
+    }
+
+    pub fn new(name: String, source: Source) -> Self {
+        Self { name, live: source.is_live(), feed: Box::new(source) }
+    }
+}
+
+impl Bundle {
+    /// What a source's frames must serve.
+    pub fn target(&self) -> Target {
+        Target { size: self.preprocessing().size(), fit: self.preprocessing().fit }
+    }
 }
 
 /// A [`Source`], or frames from elsewhere under the same contract.
