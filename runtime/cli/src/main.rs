@@ -10,6 +10,7 @@ mod load;
 mod memory;
 mod npy;
 mod options;
+mod outputs;
 mod preprocess;
 mod run;
 mod signals;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use forewarn_board::{Encoding, Fit, Matrix, Options, Range, Rate, Region, Size, Source};
+use forewarn_outputs::Replay;
 use forewarn_pipeline::{Bundle, Camera};
 
 pub fn threads() -> RangedU64ValueParser<usize> {
@@ -66,8 +67,17 @@ impl Video {
             let mut names = std::iter::once(stem.to_owned()).chain((2..).map(|number| format!("{stem}-{number}")));
             let name =
                 names.find(|name| cameras.iter().all(|camera| camera.name != *name)).expect("names never run out");
-            cameras.push(Camera::open(name, path, &self.options(), bundle)?);
+            cameras.push(match flight_recording(&name, path, bundle)? {
+                Some(recording) => recording,
+                None => Camera::open(name, path, &self.options(), bundle)?,
+            });
         }
         Ok(cameras)
     }
+}
+
+/// `None` for any other kind of source.
+pub fn flight_recording(name: &str, path: &Path, bundle: &Bundle) -> Result<Option<Camera>> {
+    let replay = Replay::is_named_as_one(path).then(|| Replay::open(path, bundle.hash())).transpose()?;
+    Ok(replay.map(|replay| Camera { name: name.into(), feed: Box::new(replay), live: false }))
 }

@@ -1,15 +1,11 @@
-use std::io;
-use std::os::fd::AsFd;
 use std::path::PathBuf;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clap::value_parser;
-use forewarn_outputs::{JsonLines, Stream, Text};
 use forewarn_pipeline::{Failures, Reason, Settings};
 
-use crate::{load, memory, options, signals};
+use crate::{load, memory, options, outputs, signals};
 
 const HOUR_MS: u64 = 3_600_000;
 
@@ -24,9 +20,6 @@ pub struct Args {
     /// Stop each source after N frames
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     frames: Option<u64>,
-    /// Print events as JSON Lines
-    #[arg(long)]
-    json: bool,
     /// Threads that run the networks [default: the CPUs that this process may use]
     #[arg(long, value_name = "N", value_parser = options::threads())]
     threads: Option<usize>,
@@ -39,6 +32,8 @@ pub struct Args {
     stall_ms: Option<u64>,
     #[command(flatten)]
     video: options::Video,
+    #[command(flatten)]
+    outputs: outputs::Flags,
 }
 
 impl Args {
@@ -60,14 +55,10 @@ impl Args {
         settings.deadline = Duration::from_millis(self.deadline_ms);
         settings.stall = self.stall_ms.map(Duration::from_millis);
 
-        let stdout = io::stdout().as_fd().try_clone_to_owned()?;
-        let output = if self.json { Stream::new(stdout, JsonLines) } else { Stream::new(stdout, Text::default()) }?;
-        if cameras.iter().any(|camera| camera.live) {
-            output.shorten_buffer();
-        }
+        let output = self.outputs.open(None, cameras.iter().any(|camera| camera.live))?;
         let stop = signals::stop_flag()?;
         let failures = forewarn_pipeline::run(&bundle, cameras, &settings, &output, &stop)?;
-        while !output.flush(Duration::from_millis(250))? && !stop.load(Ordering::Relaxed) {}
+        outputs::finish(&output, &stop)?;
         check(failures)
     }
 }

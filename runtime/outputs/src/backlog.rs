@@ -33,6 +33,9 @@ fn topic(event: &Event) -> Option<(&Arc<str>, Topic)> {
 
 impl Backlog {
     pub fn push(&mut self, event: Event) {
+        if matches!(event, Event::Start(_)) && !self.holds_replay() {
+            self.events.retain(|older| !matches!(older, Event::Start(_)));
+        }
         if let newer @ Some(_) = topic(&event)
             && let Some(older) = self.events.iter().position(|older| topic(older) == newer)
             && let Some(Event::Verdict(verdict)) = self.events.remove(older)
@@ -57,6 +60,6 @@ impl Backlog {
     }
 
     pub fn holds_replay(&self) -> bool {
-        self.events.iter().any(|event| topic(event).is_none())
+        self.events.iter().any(|event| !matches!(event, Event::Start(_)) && topic(event).is_none())
     }
 }

@@ -3,28 +3,38 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileTypeExt;
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use forewarn_pipeline::{Event, Sink};
-use parking_lot::{Condvar, Mutex};
+use forewarn_pipeline::Event;
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::net::SendFlags;
+use socket2::SockRef;
 
-use crate::Format;
 use crate::backlog::Backlog;
+use crate::{Format, Output};
 
-/// A pipe that is ready takes 4096 bytes without blocking. A write stops gathering lines at half of that.
-const BATCH_BYTES: usize = 2048;
+/// What a pipe that is ready takes without blocking.
+const PIPE_BYTES: usize = 4096;
+/// A write stops gathering lines here, so that a pipe takes it whole.
+const BATCH_BYTES: usize = PIPE_BYTES / 2;
+/// A file is a log, and loses no event unless its disk falls this far behind.
+const FILE_BATCH_BYTES: usize = 256 << 10;
 /// How soon the thread of a dropped stream ends, when its consumer is not reading.
 const LINGER: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 
 /// While the consumer keeps up, an event is written by the thread that sends it. Otherwise it joins a backlog, which a
 /// thread of this stream's own writes out as the consumer makes room.
-pub struct Stream(Arc<Shared>);
+pub(crate) struct Stream(Arc<Shared>);
 
 struct Shared {
     file: File,
+    is_socket: bool,
+    /// A terminal or a disk can block a write that it said it was ready for. Live, only the stream's thread risks that.
+    is_left_to_thread: bool,
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -32,56 +42,87 @@ struct Shared {
 struct State {
     format: Box<dyn Format>,
     backlog: Backlog,
+    /// What has left the backlog and is not written yet.
     lines: Vec<u8>,
+    batch_bytes: usize,
     /// Why nothing more will be written.
     closed: Option<io::Error>,
 }
 
 impl Stream {
-    pub fn new(destination: OwnedFd, format: impl Format) -> io::Result<Self> {
-        let state = State { format: Box::new(format), backlog: Backlog::default(), lines: Vec::new(), closed: None };
-        let shared = Arc::new(Shared { file: destination.into(), state: Mutex::new(state), changed: Condvar::new() });
+    /// The `opening` events are written first, as they are.
+    pub fn new(destination: OwnedFd, mut format: Box<dyn Format>, opening: &[Event], live: bool) -> io::Result<Self> {
+        let file = File::from(destination);
+        let kind = file.metadata()?.file_type();
+        if live {
+            shorten_buffer(&file);
+        }
+        let mut lines = Vec::new();
+        opening.iter().try_for_each(|event| format.write(event, &mut lines))?;
+        let batch_bytes = if kind.is_file() { FILE_BATCH_BYTES } else { BATCH_BYTES };
+        let shared = Arc::new(Shared {
+            file,
+            is_socket: kind.is_socket(),
+            is_left_to_thread: live && !kind.is_socket() && !kind.is_fifo(),
+            state: Mutex::new(State { format, backlog: Backlog::default(), lines, batch_bytes, closed: None }),
+            changed: Condvar::new(),
+        });
         let writer = shared.clone();
         thread::Builder::new().name("output".into()).spawn(move || writer.write_backlog())?;
         Ok(Self(shared))
     }
 
-    /// For live cameras: the kernel's buffer would otherwise hold seconds of old verdicts for a slow consumer.
-    /// A pipe of one page is ready only when it is empty.
-    pub fn shorten_buffer(&self) {
-        // At most one of the two applies, and neither to a file or a terminal.
-        _ = rustix::pipe::fcntl_setpipe_size(&self.0.file, 1);
-        _ = rustix::net::sockopt::set_socket_send_buffer_size(&self.0.file, 1);
+    /// Why the consumer gets no more events, if it does not.
+    pub fn check(&self) -> io::Result<()> {
+        match &self.0.state.lock().closed {
+            Some(error) => Err(io::Error::new(error.kind(), format!("cannot write events: {error}"))),
+            None => Ok(()),
+        }
     }
 
-    /// Waits up to `timeout` for every event to be written, and says whether they are.
-    pub fn flush(&self, timeout: Duration) -> io::Result<bool> {
-        self.wait_while(timeout, |backlog| !backlog.is_empty())
+    pub fn has_hung_up(&self) -> bool {
+        self.0.is_ready(PollFlags::HUP, &Timespec::default())
     }
 
-    fn wait_while(&self, timeout: Duration, behind: fn(&Backlog) -> bool) -> io::Result<bool> {
-        let mut state = self.0.state.lock();
-        self.0.changed.wait_while_for(&mut state, |state| state.closed.is_none() && behind(&state.backlog), timeout);
-        state.check().map(|()| !behind(&state.backlog))
+    fn wait_while(&self, timeout: Duration, behind: fn(&State) -> bool) -> bool {
+        let waiting = |state: &mut State| state.closed.is_none() && behind(state);
+        !self.0.changed.wait_while_for(&mut self.0.state.lock(), waiting, timeout).timed_out()
     }
 }
 
-impl Sink for Stream {
-    fn send(&self, event: Event) -> io::Result<()> {
+/// The kernel's buffer would otherwise hold seconds of old verdicts for a slow consumer.
+fn shorten_buffer(file: &File) {
+    // A pipe of one page is ready only when it is empty. TCP keeps its buffer, which also holds what is on the wire.
+    let socket = SockRef::from(file);
+    _ = rustix::pipe::fcntl_setpipe_size(file, 1);
+    _ = socket.set_tcp_notsent_lowat(1).or_else(|_| socket.set_send_buffer_size(1));
+}
+
+impl Output for Stream {
+    fn take(&self, event: &Event) {
         let mut state = self.0.state.lock();
-        state.check()?;
-        let was_behind = !state.backlog.is_empty();
-        state.backlog.push(event);
-        self.0.write_what_fits(&mut state);
-        if was_behind || !state.backlog.is_empty() {
+        if state.closed.is_some() || !state.format.wants(event) {
+            return;
+        }
+        let was_behind = state.is_behind();
+        state.backlog.push(event.clone());
+        if self.0.is_left_to_thread {
+            state.closed = state.gather().err();
+        } else if !was_behind && self.0.is_ready(PollFlags::OUT, &Timespec::default()) {
+            let written = state.gather().and_then(|()| self.0.write(&state.lines));
+            state.advance(written);
+        }
+        if !was_behind && state.is_behind() {
             self.0.changed.notify_all();
         }
-        state.check()
     }
 
     fn caught_up(&self, timeout: Duration) -> bool {
-        // The next `send` reports an error.
-        self.wait_while(timeout, Backlog::holds_replay).unwrap_or(true)
+        self.wait_while(timeout, |state| state.backlog.holds_replay())
+    }
+
+    fn flush(&self, timeout: Duration) -> bool {
+        self.wait_while(timeout, State::is_behind)
     }
 }
 
@@ -96,42 +137,54 @@ impl Shared {
     fn write_backlog(&self) {
         let mut state = self.state.lock();
         while state.closed.is_none() {
-            if state.backlog.is_empty() {
+            if !state.is_behind() {
                 self.changed.wait(&mut state);
-            } else {
-                parking_lot::MutexGuard::unlocked(&mut state, || self.is_ready_within(&LINGER));
-                self.write_what_fits(&mut state);
+            } else if MutexGuard::unlocked(&mut state, || self.is_ready(PollFlags::OUT, &LINGER)) {
+                let written = state.gather().and_then(|()| {
+                    let lines = state.lines[..state.lines.len().min(PIPE_BYTES)].to_vec();
+                    MutexGuard::unlocked(&mut state, || self.write(&lines))
+                });
+                state.advance(written);
                 self.changed.notify_all();
             }
         }
     }
 
-    fn write_what_fits(&self, state: &mut State) {
-        while state.closed.is_none() && !state.backlog.is_empty() && self.is_ready_within(&Timespec::default()) {
-            state.closed = state.write_batch(&self.file).err();
+    fn write(&self, lines: &[u8]) -> io::Result<usize> {
+        if lines.is_empty() {
+            Ok(0)
+        } else if self.is_socket {
+            Ok(rustix::net::send(&self.file, lines, SendFlags::DONTWAIT | SendFlags::NOSIGNAL)?)
+        } else {
+            (&self.file).write(&lines[..lines.len().min(PIPE_BYTES)])
         }
     }
 
     /// Also true when a write would fail at once.
-    fn is_ready_within(&self, timeout: &Timespec) -> bool {
-        poll(&mut [PollFd::new(&self.file, PollFlags::OUT)], Some(timeout)).is_ok_and(|ready| ready > 0)
+    fn is_ready(&self, flags: PollFlags, timeout: &Timespec) -> bool {
+        poll(&mut [PollFd::new(&self.file, flags)], Some(timeout)).is_ok_and(|ready| ready > 0)
     }
 }
 
 impl State {
-    fn write_batch(&mut self, mut file: &File) -> io::Result<()> {
-        self.lines.clear();
-        while self.lines.len() < BATCH_BYTES
+    fn is_behind(&self) -> bool {
+        !self.lines.is_empty() || !self.backlog.is_empty()
+    }
+
+    fn gather(&mut self) -> io::Result<()> {
+        while self.lines.len() < self.batch_bytes
             && let Some(event) = self.backlog.pop()
         {
             self.format.write(&event, &mut self.lines)?;
         }
-        file.write_all(&self.lines)
+        Ok(())
     }
 
-    fn check(&self) -> io::Result<()> {
-        self.closed
-            .as_ref()
-            .map_or(Ok(()), |error| Err(io::Error::new(error.kind(), format!("cannot write events: {error}"))))
+    fn advance(&mut self, written: io::Result<usize>) {
+        match written {
+            Ok(count) => drop(self.lines.drain(..count)),
+            Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {}
+            Err(error) => self.closed = Some(error),
+        }
     }
 }

@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use forewarn_pipeline::{Event, Origin, Reason, Reasons, State};
 
-use crate::Format;
+use crate::format::{Format, name};
 
 #[derive(Default)]
-pub struct Text {
+pub(crate) struct Text {
     states: HashMap<Arc<str>, State>,
 }
 
@@ -38,7 +38,7 @@ impl Format for Text {
                 if before == Some(health.state) && health.frame.is_none() {
                     return Ok(());
                 }
-                let mut line = format!("{}  {}", health.camera, format!("{:?}", health.state).to_lowercase());
+                let mut line = format!("{}  {}", health.camera, name(health.state));
                 if !health.detail.is_empty() {
                     line += &format!(": {}", health.detail);
                 }
@@ -56,22 +56,8 @@ fn place(origin: &Origin) -> String {
     origin.file.as_ref().map_or_else(|| format!("{} #{}", origin.camera, origin.frame), ToString::to_string)
 }
 
-fn words(reasons: Reasons) -> String {
-    let words = reasons.iter().map(|reason| match reason {
-        Reason::Uncalibrated => "uncalibrated",
-        Reason::StaleCalibration => "stale calibration",
-        Reason::CameraLost => "camera lost",
-        Reason::Blank => "blank",
-        Reason::Frozen => "frozen",
-        Reason::Late => "late",
-        Reason::InvalidOutput => "invalid output",
-        Reason::InputDegraded => "input degraded",
-        Reason::Unfamiliar => "unfamiliar",
-        Reason::Contradicted => "contradicted",
-        Reason::LowConfidence => "low confidence",
-        Reason::HighRisk => "high risk",
-    });
-    words.collect::<Vec<_>>().join(", ")
+pub(crate) fn words(reasons: Reasons) -> String {
+    reasons.iter().map(|reason| name(reason).replace('_', " ")).collect::<Vec<_>>().join(", ")
 }
 
 /// Text with its control characters spelt out, so that it stays on its line and cannot steer a terminal.

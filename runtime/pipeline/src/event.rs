@@ -102,7 +102,7 @@ pub struct Verdict {
     #[serde(skip)]
     pub timings: Timings,
     #[serde(skip)]
-    pub(crate) scores: Option<Scores>,
+    pub scores: Option<Scores>,
 }
 
 /// Rows of RGB bytes without padding, before mean and deviation.

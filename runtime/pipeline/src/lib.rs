@@ -20,5 +20,5 @@ pub use event::{Early, Event, Health, Origin, Pixels, Sink, Start, State, Timing
 pub use files::Staged;
 pub use reasons::{Reason, Reasons};
 pub use scores::{ModelScores, Opinion, ScoreKind, Scores};
-pub use stages::{Camera, Failures, Feed, Settings, run};
+pub use stages::{Camera, Failures, Feed, Recorded, Settings, run};
 pub use verdict::{Rule, Thresholds};

@@ -5,6 +5,8 @@ mod calibration;
 mod demo;
 mod live;
 mod networks;
+mod outputs;
+mod recorder;
 mod replay;
 mod support;
 mod tools;

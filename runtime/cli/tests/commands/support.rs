@@ -175,6 +175,12 @@ impl Running {
         self.events().take(100).find(|event| event[key] == value).unwrap_or_else(|| panic!("no {key} of {value}"))
     }
 
+    /// The rest of the next line on standard error that has these words.
+    pub fn logged(&mut self, words: &str) -> String {
+        let lines = BufReader::with_capacity(1, self.child.stderr.as_mut().unwrap()).lines();
+        lines.map(Result::unwrap).find_map(|line| Some(line.split_once(words)?.1.into())).expect(words)
+    }
+
     pub fn interrupt(&self) {
         Command::new("sh").args(["-c", &format!("kill -INT {}", self.child.id())]).assert().success();
     }

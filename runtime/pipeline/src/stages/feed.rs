@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 use std::vec;
 
-use forewarn_board::{Error, Next, Options, PictureFile, Source, Target};
+use forewarn_board::{Error, Frame, Next, Options, PictureFile, Source, Target};
 
 use crate::Bundle;
 
@@ -51,6 +51,18 @@ pub trait Feed: Send {
     fn path(&self) -> Option<String> {
         None
     }
+
+    /// What a flight recording knows of the frame that it gave last.
+    fn recorded(&self) -> Option<Recorded<'_>> {
+        None
+    }
+}
+
+pub struct Recorded<'a> {
+    /// RGB, as the networks got it: a bundle of the same size must not crop it again.
+    pub frame: Frame<'a>,
+    /// Resizing has rounded away the noise that would tell.
+    pub frozen: bool,
 }
 
 impl Feed for Source {

@@ -28,7 +28,7 @@ use forewarn_board::monotonic_now;
 use parking_lot::{Condvar, Mutex};
 
 use self::capture::Capturer;
-pub use self::feed::{Camera, Feed};
+pub use self::feed::{Camera, Feed, Recorded};
 pub use self::health::Failures;
 use self::health::Monitor;
 use self::lane::{Action, Lane};
