@@ -1,7 +1,7 @@
 """EffCNet (Kalgaonkar and El-Sharkawy), and TrustNet's teacher and SensorNet (Lee et al.)."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import torch
@@ -68,8 +68,11 @@ class Block(nn.Module):
 
     def permuted_pointwise(self) -> tuple[Tensor, Tensor]:
         """The 1x1 convolution's weight and bias. Permuting its rows permutes its output, at no cost."""
-        order = torch.arange(self.pointwise.out_features).view(self.PERMUTE_GROUPS, -1).T.flatten()
-        return self.pointwise.weight[order, :, None, None], self.pointwise.bias[order]
+        weight, bias = (
+            rows.unflatten(0, (self.PERMUTE_GROUPS, -1)).transpose(0, 1).flatten(0, 1)
+            for rows in (self.pointwise.weight, self.pointwise.bias)
+        )
+        return weight.view(*weight.shape, 1, 1), bias
 
     def forward(self, x: Tensor) -> Tensor:
         grown = F.conv2d(self.depthwise(self.activation(x)), *self.permuted_pointwise())
@@ -107,8 +110,11 @@ class Head(nn.Module):
         strength = self.pruned_weight().detach().abs().sum(dim=0)
         self.kept[strength.argsort()[: round(share * len(strength))]] = 0
 
+    def classify(self, features: Tensor) -> Tensor:
+        return F.linear(features, self.pruned_weight(), self.linear.bias)
+
     def forward(self, x: Tensor) -> Tensor:
-        return F.linear(self.activation(x).mean(dim=(2, 3)), self.pruned_weight(), self.linear.bias)
+        return self.classify(self.activation(x).mean(dim=(2, 3)))
 
 
 class EffCNet(nn.Module):
@@ -127,6 +133,18 @@ class EffCNet(nn.Module):
                 self.body.append(Block(channels, growth, dropout()))
                 channels += growth
         self.head = Head(channels, classes)
+
+    def inherit(self, weights: Mapping[str, Tensor]) -> None:
+        """Takes the weights of a network that may differ in its dropout, and in having more outputs or fewer."""
+        own = self.state_dict()
+        for name in own.keys() & weights.keys():
+            if name.startswith("head.linear"):
+                own[name][: len(weights[name])] = weights[name][: len(own[name])]
+            else:
+                own[name].copy_(weights[name])
+
+    def blocks(self) -> list[Block]:
+        return [layer for layer in self.body if isinstance(layer, Block)]
 
     def forward(self, x: Tensor) -> Tensor:
         return self.head(self.body(self.standardise(self.stem(x))))
