@@ -7,18 +7,19 @@ from tempfile import TemporaryDirectory
 import onnx
 import torch
 
-from . import export, perturb
+from . import export
 from .binary import Forewarn
+from .damage import damage
 from .data import UNKNOWN, Dataset, write_class_folders
 from .recipe import Quantisation
-from .trustnet import Networks
+from .weights import Networks
 
 
 def quantise(networks: Networks, data: Dataset, recipe: Quantisation) -> dict[str, onnx.ModelProto]:
     """Ranges come from damaged pictures too, so that damage does not saturate the networks that must notice it."""
     torch.manual_seed(0)
     clean, others = data.training.pixels[: recipe.pictures].chunk(2)
-    samples = data.normalise(torch.cat([clean, perturb.damage(others)]))
+    samples = data.normalise(torch.cat([clean, damage(others)]))
     extremes = data.normalise(torch.tensor([0, 255]))
     bounds = float(extremes.min()), float(extremes.max())
     return {
@@ -46,7 +47,7 @@ def make_bundle(models: dict[str, onnx.ModelProto], data: Dataset, forewarn: For
         torch.manual_seed(0)
         pixels, names = data.validation.pixels, [data.labels[index] for index in data.validation.classes]
         write_class_folders(scratch / "clean", pixels, names)
-        write_class_folders(scratch / "damaged", perturb.damage(pixels), names)
+        write_class_folders(scratch / "damaged", damage(pixels), names)
         write_class_folders(scratch / "damaged", data.unknown, [UNKNOWN] * len(data.unknown))
         report = forewarn(
             "calibrate", scratch / "bundle", "--data", scratch / "clean", "--risk-data", scratch / "damaged"

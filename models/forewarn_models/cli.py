@@ -10,10 +10,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import bundling, data, recipe, trustnet
+from . import bundling, data, recipe, team, trustnet
 from .binary import Forewarn
 from .errors import UserError
-from .training import DEVICE
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -21,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("data", type=Path, help="CIFAR's binary version, unpacked, or a folder of class folders")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the bundle to write")
     parser.add_argument("--work", type=Path, metavar="DIR", help="for checkpoints and weights.pt (default: OUT.work)")
-    parser.add_argument("--recipe", type=Path, metavar="FILE", help="TOML with changes to the default recipe")
+    parser.add_argument("--recipe", type=Path, metavar="FILE", help="TOML with changes to the default, or `paper`")
     parser.add_argument("--start-from", type=Path, metavar="FILE", help="the weights.pt of an earlier run")
     arguments = parser.parse_args(argv)
     work = arguments.work or Path(f"{arguments.out.resolve()}.work")
@@ -47,10 +46,13 @@ def _run(source: Path, out: Path, work: Path, changes: Path | None, start: Path 
     validation = dataset.validation
     _say(
         f"{len(dataset.labels)} classes, {len(dataset.training.classes)} pictures to train on and "
-        f"{len(validation.classes)} to calibrate on; training on the {DEVICE.type} with checkpoints in {work}"
+        f"{len(validation.classes)} to calibrate on; training on the {team.DEVICE.type} with checkpoints in {work}"
     )
     _keep_freed_memory()
-    networks = trustnet.train_all(dataset, plan, work, start)
+    with team.joined():
+        networks = trustnet.train_all(dataset, plan, work, start)
+    if not team.LEADS:
+        return
     networks.save(dataset.labels, work / "weights.pt")
     _say("quantising")
     models = bundling.quantise(networks, dataset, plan.quantisation)

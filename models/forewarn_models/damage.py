@@ -131,7 +131,20 @@ def coarseness(x: Tensor) -> Tensor:
     return (torch.where(chance(0.7, x), F.interpolate(small, x.shape[2:], mode=mode), x) * levels).round() / levels
 
 
-FAMILIES: list[Damage] = [noise, noise, specks, filters, filters, tones, exposure, warps, warps, covers, veils, coarseness]
+FAMILIES: list[Damage] = [
+    noise,
+    noise,
+    specks,
+    filters,
+    filters,
+    tones,
+    exposure,
+    warps,
+    warps,
+    covers,
+    veils,
+    coarseness,
+]
 """The commonest troubles count twice."""
 
 

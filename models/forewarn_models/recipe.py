@@ -1,7 +1,6 @@
-"""What a recipe may say. `recipe.toml` holds the defaults and explains them."""
+"""What a recipe may say. `recipes/default.toml` holds the defaults and explains them."""
 
 import tomllib
-from importlib import resources
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +9,10 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFlo
 from .errors import UserError
 from .networks import SIDE
 
+NAMED = {path.stem: path for path in Path(__file__).with_name("recipes").glob("*.toml")}
+
 Several = Annotated[int, Field(ge=2)]
+Share = Annotated[float, Field(ge=0, le=1)]
 MeanWeight = Annotated[float, Field(ge=1, le=127)]
 
 
@@ -26,9 +28,11 @@ class Schedule(Table):
     muon_rate: NonNegativeFloat
     adam_rate: NonNegativeFloat
     weight_decay: NonNegativeFloat = 0
-    sides: Annotated[list[Annotated[int, Field(ge=8, le=SIDE)]], Field(min_length=1)] = [SIDE]
+    sides: Annotated[list[Annotated[int, Field(ge=8, le=SIDE)]], Field(min_length=1)] | None = None
     flip: bool = False
     shift: Annotated[int, Field(ge=0, lt=SIDE)] = 0
+    autoaugment: Share = 0
+    damage: Share = 0
 
 
 class Task(Schedule):
@@ -42,11 +46,16 @@ class Teacher(Schedule):
 
 
 class Student(Schedule):
-    pictures: Several
+    pictures: Several | None = None
 
 
 class SensorStudent(Student):
     noise: PositiveFloat
+    other_damage: Share
+
+
+class ModelStudent(Student):
+    outliers: Annotated[float, Field(ge=0, lt=1)]
 
 
 class Quantisation(Table):
@@ -59,13 +68,15 @@ class Recipe(Table):
     task: Task
     teacher: Teacher
     sensornet: SensorStudent
-    modelnet: Student
+    modelnet: ModelStudent
     quantisation: Quantisation
 
 
 def read(changes: Path | None = None) -> Recipe:
-    """The default recipe, with the keys in the file `changes` replaced."""
-    tables = tomllib.loads(resources.files(__package__).joinpath("recipe.toml").read_text())
+    """The default recipe, with the keys replaced that `changes` has: a file, or else the name of one of `NAMED`."""
+    tables = tomllib.loads(NAMED["default"].read_text())
+    if changes and not changes.is_file():
+        changes = NAMED.get(str(changes), changes)
     try:
         for name, table in tomllib.loads(changes.read_text("utf-8-sig") if changes else "").items():
             tables[name] = tables.get(name, {}) | table if isinstance(table, dict) else table

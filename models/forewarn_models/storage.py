@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from . import team
 from .errors import UserError
 
 CHECKPOINT_SECONDS = 30.0
@@ -26,13 +27,17 @@ class Checkpoint:
         return Checkpoint(self.path.parent, name, self.path.name, *ingredients)
 
     def load(self) -> Any:
-        return load(self.path) if self.path.exists() else None
+        """The whole team reads it before the leader writes it again."""
+        value = load(self.path) if self.path.exists() else None
+        team.wait()
+        return value
 
-    def offer(self, value: object, final: bool) -> None:
-        """Saves `value` if it is the last, or if the last save is old."""
-        if final or time.monotonic() - self._saved_at >= CHECKPOINT_SECONDS:
-            save(value, self.path)
-            self._saved_at = time.monotonic()
+    def is_due(self, final: bool) -> bool:
+        return team.LEADS and (final or time.monotonic() - self._saved_at >= CHECKPOINT_SECONDS)
+
+    def save(self, value: object) -> None:
+        save(value, self.path)
+        self._saved_at = time.monotonic()
 
 
 def save(value: object, path: Path) -> None:

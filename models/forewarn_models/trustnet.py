@@ -1,7 +1,6 @@
-"""Trains the four networks in turn: the task net, its teacher, and the teacher's two students (Lee et al., IV)."""
+"""Trains the four networks in turn: the task net, its teacher, SensorNet and ModelNet (Lee et al., IV)."""
 
-import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -9,69 +8,90 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from . import perturb, storage
+from . import outliers, weights
+from .damage import damage, to_pixels
 from .data import Dataset
-from .errors import UserError
-from .networks import Block, ConcreteDropout, EffCNet, SensorNet
-from .recipe import Recipe
+from .networks import ConcreteDropout, EffCNet, SensorNet
+from .recipe import ModelStudent, Recipe, SensorStudent
 from .storage import Checkpoint
-from .training import Inputs, mean_prediction, train
-
-
-@dataclass(frozen=True)
-class Networks:
-    """The networks that go into a bundle, on the CPU."""
-
-    task: EffCNet
-    sensornet: SensorNet
-    modelnet: EffCNet
-
-    def save(self, labels: list[str], path: Path) -> None:
-        """Half-precision weights, for another run to start from."""
-        weights = {
-            name: {key: value.half() for key, value in network.state_dict().items() if value.is_floating_point()}
-            for name, network in vars(self).items()
-        }
-        storage.save({"labels": labels, **weights}, path)
+from .training import Lesson, mean_prediction, train
+from .weights import Networks
 
 
 def train_all(data: Dataset, recipe: Recipe, work: Path, start: Path | None = None) -> Networks:
-    """Keeps checkpoints in `work`. The task net starts from the weights in `start`, if given."""
-    effcnet = partial(EffCNet, len(data.labels), recipe.task.blocks)
-    pixels, classes = data.training.pixels, data.training.classes
-
-    def inputs(source: Tensor) -> Inputs:
-        return lambda chosen: data.normalise(source[chosen])
+    """Keeps checkpoints in `work`. The networks start from the weights in `start`, if given."""
+    classes, blocks = len(data.labels), recipe.task.blocks
+    labelled = Lesson(data.training.pixels, data.training.classes, F.cross_entropy, data.normalise)
+    saved = weights.read(start) if start else None
 
     torch.manual_seed(0)
-    task = effcnet(partial(nn.Dropout2d, recipe.task.dropout))
-    origin = _start_from(start, task, data.labels) if start else None
-    trained = Checkpoint(work, "task", data.digest(), origin, recipe.task)
-    train(task, inputs(pixels), classes, F.cross_entropy, recipe.task, trained)
+    task = EffCNet(classes, blocks, partial(nn.Dropout2d, recipe.task.dropout) if recipe.task.dropout else nn.Identity)
+    if saved:
+        saved.load("task", task, data.labels)
+    trained = Checkpoint(work, "task", data.digest(), saved and saved.digest, recipe.task)
+    train(task, labelled, recipe.task, trained)
 
-    teacher = effcnet(partial(ConcreteDropout, recipe.teacher.dropout))
-    _copy(task, teacher)
+    network = EffCNet(classes, blocks, partial(ConcreteDropout, recipe.teacher.dropout))
+    network.inherit(task.state_dict())
     taught = trained.then("teacher", recipe.teacher)
-    train(teacher, inputs(pixels), classes, partial(teacher_loss, teacher, len(classes)), recipe.teacher, taught)
+    train(
+        network, replace(labelled, loss=partial(teacher_loss, network, len(labelled.targets))), recipe.teacher, taught
+    )
+    teacher = _Teacher(network, recipe.teacher.samples, data, taught)
 
-    def ask_teacher(source: Tensor, checkpoint: Checkpoint) -> Tensor:
-        return mean_prediction(teacher, inputs(source), len(source), recipe.teacher.samples, checkpoint)
+    sensornet = _train_sensornet(teacher, recipe.sensornet)
+    if recipe.modelnet.outliers:
+        torch.manual_seed(0)
+        modelnet = EffCNet(outliers.outputs(classes), blocks)
+        if saved:
+            saved.load("modelnet", modelnet, data.labels)
+        else:
+            modelnet.inherit(task.state_dict())
+        some = data.training[: recipe.modelnet.pictures]
+        mix_in = partial(outliers.mix_in, recipe.modelnet.outliers, classes)
+        lesson = replace(labelled, pixels=some.pixels, targets=some.classes, rewrite=mix_in)
+        train(modelnet, lesson, recipe.modelnet, trained.then("modelnet", recipe.modelnet))
+    else:
+        modelnet = _distil_modelnet(teacher, recipe.modelnet)
+    return Networks(task.cpu(), network.cpu(), sensornet.cpu(), modelnet.cpu())
 
+
+@dataclass(frozen=True)
+class _Teacher:
+    network: EffCNet
+    samples: int
+    data: Dataset
+    checkpoint: Checkpoint
+
+    def ask(self, pixels: Tensor, checkpoint: Checkpoint) -> Tensor:
+        return mean_prediction(self.network, pixels, self.data.normalise, self.samples, checkpoint)
+
+
+def _train_sensornet(teacher: _Teacher, recipe: SensorStudent) -> SensorNet:
     torch.manual_seed(0)
     sensornet = SensorNet()
-    clean = pixels[-recipe.sensornet.pictures :]
-    noisy = perturb.to_pixels(perturb.noise(clean / 255, recipe.sensornet.noise * torch.rand(len(clean), 1, 1, 1)))
-    asked = taught.then("sensornet-targets", len(noisy), recipe.sensornet.noise)
-    entropies = torch.special.entr(ask_teacher(noisy, asked)).sum(dim=1, keepdim=True)
-    train(sensornet, inputs(noisy), entropies, F.mse_loss, recipe.sensornet, asked.then("sensornet", recipe.sensornet))
+    clean = teacher.data.training[: recipe.pictures].pixels
+    pixels = to_pixels(clean / 255 + recipe.noise * torch.rand(len(clean), 1, 1, 1) * torch.randn(clean.shape))
+    others = round(recipe.other_damage * len(clean))
+    pixels[:others] = damage(clean[:others])
+    asked = teacher.checkpoint.then("sensornet-targets", len(pixels), recipe.noise, others)
+    lesson = Lesson(pixels, entropy(teacher.ask(pixels, asked))[:, None], F.mse_loss, teacher.data.normalise)
+    train(sensornet, lesson, recipe, asked.then("sensornet", recipe))
+    return sensornet
 
-    modelnet = effcnet()
-    _copy(teacher, modelnet)
-    clean = pixels[: recipe.modelnet.pictures]
-    asked = taught.then("modelnet-targets", len(clean))
-    means = ask_teacher(clean, asked)
-    train(modelnet, inputs(clean), means, modelnet_loss, recipe.modelnet, asked.then("modelnet", recipe.modelnet))
-    return Networks(task.cpu(), sensornet.cpu(), modelnet.cpu())
+
+def _distil_modelnet(teacher: _Teacher, recipe: ModelStudent) -> EffCNet:
+    modelnet = EffCNet(len(teacher.data.labels), len(teacher.network.blocks()) // 3)
+    modelnet.inherit(teacher.network.state_dict())
+    pixels = teacher.data.training[: recipe.pictures].pixels
+    asked = teacher.checkpoint.then("modelnet-targets", len(pixels))
+    lesson = Lesson(pixels, teacher.ask(pixels, asked), modelnet_loss, teacher.data.normalise)
+    train(modelnet, lesson, recipe, asked.then("modelnet", recipe))
+    return modelnet
+
+
+def entropy(probabilities: Tensor) -> Tensor:
+    return torch.special.entr(probabilities).sum(dim=1)
 
 
 def teacher_loss(teacher: EffCNet, examples: int, logits: Tensor, classes: Tensor) -> Tensor:
@@ -81,8 +101,8 @@ def teacher_loss(teacher: EffCNet, examples: int, logits: Tensor, classes: Tenso
     """
     masks = sum(
         block.pointwise.out_features * block.dropout.entropy()
-        for block in teacher.body
-        if isinstance(block, Block) and isinstance(block.dropout, ConcreteDropout)
+        for block in teacher.blocks()
+        if isinstance(block.dropout, ConcreteDropout)
     )
     return F.cross_entropy(logits, classes) - masks / examples
 
@@ -90,25 +110,3 @@ def teacher_loss(teacher: EffCNet, examples: int, logits: Tensor, classes: Tenso
 def modelnet_loss(logits: Tensor, means: Tensor) -> Tensor:
     """Equations 3 to 5."""
     return F.cross_entropy(logits, means) + (logits.softmax(dim=1) - means).square().sum(dim=1).mean()
-
-
-def _copy(source: EffCNet, target: EffCNet) -> None:
-    """The two may differ in their dropout."""
-    target.load_state_dict(source.state_dict(), strict=False)
-
-
-def _start_from(path: Path, task: EffCNet, labels: list[str]) -> str:
-    """Loads a saved task net, without its linear layer if it had other labels. Returns the file's digest."""
-    saved = storage.load(path)
-    if not isinstance(saved, dict) or not {"labels", "task"} <= saved.keys():
-        raise UserError(f"{path}: holds no task net; give the weights.pt of an earlier run")
-    weights = saved["task"]
-    if saved["labels"] != labels:
-        weights |= {
-            key: value for key, value in task.state_dict().items() if key.startswith(("head.linear", "head.kept"))
-        }
-    try:
-        task.load_state_dict(weights)
-    except RuntimeError as error:
-        raise UserError(f"{path}: its task net has another shape; set task.blocks as that run did") from error
-    return hashlib.sha256(path.read_bytes()).hexdigest()

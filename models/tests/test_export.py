@@ -10,7 +10,7 @@ import pytest
 import torch
 from onnx import numpy_helper
 
-from forewarn_models import bundling, perturb, storage
+from forewarn_models import bundling, damage, storage
 from forewarn_models.networks import EffCNet, SensorNet
 
 ROLES = ["task", "sensornet", "modelnet"]
@@ -56,7 +56,7 @@ def test_onnx_runtime_agrees_with_the_float_networks(networks, dataset, plan, ke
 def test_sensornet_gives_an_entropy_for_any_picture(models, dataset):
     torch.manual_seed(0)
     flat = torch.tensor([0, 255]).view(2, 1, 1, 1).expand(2, 3, 32, 32)
-    pixels = torch.cat([flat, perturb.to_pixels(1000 * torch.randn(8, 3, 32, 32))])
+    pixels = torch.cat([flat, damage.to_pixels(1000 * torch.randn(8, 3, 32, 32))])
     entropies = run(models["sensornet"], dataset.normalise(pixels))
     assert entropies.min() >= 0
     assert entropies.max() <= math.log(3) + 1e-6
@@ -69,7 +69,7 @@ def test_the_shipped_bundle_was_made_from_the_shipped_weights(dataset, role):
     preprocessing = tomllib.loads((SHIPPED / "bundle.toml").read_text())["preprocessing"]
     mean, deviation = torch.tensor([preprocessing["mean"], preprocessing["std"]]).view(2, 3, 1, 1)
     torch.manual_seed(0)
-    inputs = (perturb.damage(dataset.validation.pixels[:16]) / 255 - mean) / deviation
+    inputs = (damage.damage(dataset.validation.pixels[:16]) / 255 - mean) / deviation
     with torch.no_grad():
         expected = network.eval()(inputs)
     assert (run(onnx.load(SHIPPED / f"{role}.onnx"), inputs) - expected).square().mean().sqrt() < 0.2 * expected.std()

@@ -6,7 +6,7 @@ import pytest
 import torch
 from conftest import LABELS
 
-from forewarn_models import perturb, storage, training, trustnet
+from forewarn_models import storage, training, trustnet
 from forewarn_models.errors import UserError
 
 
@@ -108,9 +108,3 @@ def test_divergence_stops_the_run(dataset, plan, tmp_path):
 def test_modelnets_loss_is_the_papers():
     loss = trustnet.modelnet_loss(torch.tensor([[0.8, 0.2]]).log(), torch.tensor([[0.5, 0.5]]))
     assert float(loss) == pytest.approx(-0.5 * math.log(0.8) - 0.5 * math.log(0.2) + 2 * 0.3**2)
-
-
-def test_every_kind_of_damage_changes_the_picture(dataset):
-    torch.manual_seed(0)
-    pixels = dataset.validation.pixels
-    assert (perturb.damage(pixels) != pixels).flatten(1).any(dim=1).all()
