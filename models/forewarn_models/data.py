@@ -75,7 +75,7 @@ def read(folder: Path, forewarn: Forewarn) -> Dataset:
         )
     for names, batches, label_bytes in CIFAR_LAYOUTS:
         if (folder / names).exists() or (folder / batches[0]).exists():
-            labels, pictures = _read_cifar(folder / names, [folder / batch for batch in batches], label_bytes)
+            labels, pictures = read_cifar(folder / names, [folder / batch for batch in batches], label_bytes)
             unknown = pictures.pixels[:0]
             break
     else:
@@ -93,7 +93,7 @@ def write_class_folders(folder: Path, pixels: Tensor, names: list[str]) -> None:
         Image.fromarray(picture.permute(1, 2, 0).numpy()).save(folder / name / f"{number:06}.png")
 
 
-def _read_cifar(names: Path, batches: list[Path], label_bytes: int) -> tuple[list[str], Pictures]:
+def read_cifar(names: Path, batches: list[Path], label_bytes: int) -> tuple[list[str], Pictures]:
     try:
         labels = [line.strip() for line in names.read_text("utf-8-sig").splitlines() if line.strip()]
     except UnicodeDecodeError as error:

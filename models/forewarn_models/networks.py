@@ -7,6 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.utils.flop_counter import FlopCounterMode
 
 SIDE = 32
 LEAK = 0.01
@@ -162,3 +163,12 @@ class SensorNet(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x = F.max_pool2d(self.first(x).relu(), 2)
         return self.linear(self.third(self.second(x).relu()).relu().mean(dim=(2, 3)))
+
+
+@torch.no_grad()
+def counts(network: nn.Module) -> tuple[int, int]:
+    """Parameters and multiply-accumulates for one picture, without the pruned weights."""
+    with FlopCounterMode(display=False) as counter:
+        network.eval()(torch.zeros(1, 3, SIDE, SIDE))
+    pruned = sum(int((m.kept == 0).sum()) * m.linear.out_features for m in network.modules() if isinstance(m, Head))
+    return sum(p.numel() for p in network.parameters()) - pruned, counter.get_total_flops() // 2 - pruned

@@ -78,16 +78,20 @@ def train(network: nn.Module, lesson: Lesson, schedule: Schedule, checkpoint: Ch
 
 
 @torch.no_grad()
+def sample(teacher: nn.Module, inputs: Tensor, samples: int) -> Tensor:
+    """Class probabilities, averaged over `samples` passes."""
+    return torch.stack([forward(teacher.to(DEVICE), inputs).softmax(dim=1) for _ in range(samples)]).mean(dim=0).cpu()
+
+
 def mean_prediction(
     teacher: nn.Module, pixels: Tensor, normalise: Callable[[Tensor], Tensor], samples: int, checkpoint: Checkpoint
 ) -> Tensor:
-    """The teacher's class probabilities for each picture, averaged over `samples` passes."""
+    """`sample` for many pictures."""
     batches = pixels.split(16)
     means: list[Tensor] = checkpoint.load() or []
     for step in _progress(checkpoint.name, len(means), len(batches)):
         torch.manual_seed(step)
-        batch = normalise(batches[step])
-        means.append(torch.stack([forward(teacher, batch).softmax(dim=1) for _ in range(samples)]).mean(dim=0).cpu())
+        means.append(sample(teacher, normalise(batches[step]), samples))
         if checkpoint.is_due(final=step + 1 == len(batches)):
             checkpoint.save(means)
     return torch.cat(means)

@@ -1,14 +1,16 @@
 """The file of float weights that a run leaves, and that another can start from."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from . import storage
 from .errors import UserError
-from .networks import EffCNet, SensorNet
+from .networks import ConcreteDropout, EffCNet, SensorNet
 
 
 @dataclass(frozen=True)
@@ -34,17 +36,39 @@ class Saved:
     path: Path
     digest: str
     labels: list[str]
-    networks: dict[str, dict[str, Tensor]]
+    by_role: dict[str, dict[str, Tensor]]
 
     def load(self, role: str, network: EffCNet, labels: list[str]) -> None:
         """With other labels, the network keeps its own linear layer."""
-        if role not in self.networks:
-            raise UserError(f"{self.path}: holds no {role} net; give the weights.pt of an earlier run")
-        weights, dropped = self.networks[role], () if labels == self.labels else ("head.linear", "head.kept")
-        filters = ([key for key in names if "depthwise" in key] for names in (weights, network.state_dict()))
-        if next(filters) != next(filters):
+        weights, dropped = self._weights(role), () if labels == self.labels else ("head.linear", "head.kept")
+        if _blocks(weights) != _blocks(network.state_dict()):
             raise UserError(f"{self.path}: its {role} net has another shape; set task.blocks as that run did")
         network.inherit({key: value for key, value in weights.items() if not key.startswith(dropped)})
+
+    def networks(self) -> Networks:
+        """In evaluation mode."""
+
+        def effcnet(role: str, dropout: Callable[[], nn.Module] = nn.Identity) -> EffCNet:
+            weights = self._weights(role)
+            network = EffCNet(len(weights["head.linear.bias"]), _blocks(weights), dropout)
+            network.inherit(weights)
+            return network.eval()
+
+        sensornet = SensorNet().eval()
+        sensornet.load_state_dict(self._weights("sensornet"))
+        return Networks(
+            effcnet("task"), effcnet("teacher", partial(ConcreteDropout, 0.5)), sensornet, effcnet("modelnet")
+        )
+
+    def _weights(self, role: str) -> dict[str, Tensor]:
+        if role not in self.by_role:
+            raise UserError(f"{self.path}: holds no {role} net; give a weights.pt that this version has written")
+        return self.by_role[role]
+
+
+def _blocks(weights: dict[str, Tensor]) -> int:
+    """In each stage."""
+    return sum(key.endswith("depthwise.weight") for key in weights) // 3
 
 
 def read(path: Path) -> Saved:

@@ -1,17 +1,8 @@
 import pytest
 import torch
 from torch.nn import functional as F
-from torch.utils.flop_counter import FlopCounterMode
 
-from forewarn_models.networks import Block, ConcreteDropout, EffCNet, Head, SensorNet
-
-
-def counts(network):
-    """Parameters and multiply-accumulates, without the pruned weights."""
-    with FlopCounterMode(display=False) as counter, torch.no_grad():
-        network.eval()(torch.zeros(1, 3, 32, 32))
-    pruned = sum(int((m.pruned_weight() == 0).sum()) for m in network.modules() if isinstance(m, Head))
-    return sum(p.numel() for p in network.parameters()) - pruned, counter.get_total_flops() // 2 - pruned
+from forewarn_models.networks import Block, ConcreteDropout, EffCNet, Head, SensorNet, counts
 
 
 @pytest.mark.parametrize(("classes", "parameters", "macs"), [(10, 461_770, 58_378_144), (100, 497_860, 58_414_144)])
