@@ -3,6 +3,8 @@
 mod bench;
 mod bundle;
 mod calibrate;
+mod check;
+mod config;
 mod demo;
 mod infer;
 mod inspect;
@@ -12,8 +14,11 @@ mod npy;
 mod options;
 mod outputs;
 mod preprocess;
+mod roster;
 mod run;
+mod schedule;
 mod signals;
+mod systemd;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -29,6 +34,8 @@ enum Command {
     Demo,
     /// Judge frames from cameras, video or pictures
     Run(run::Args),
+    /// Validate a configuration and its bundles, and test the kernels
+    Check(check::Args),
     /// Wrap ONNX networks into a bundle
     Bundle(bundle::Args),
     /// Fit a bundle's thresholds and its risk to pictures
@@ -52,6 +59,7 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Demo => demo::execute(),
         Command::Run(args) => args.execute(),
+        Command::Check(args) => args.execute(),
         Command::Bundle(args) => args.execute(),
         Command::Calibrate(args) => args.execute(),
         Command::Preprocess(args) => args.execute(),

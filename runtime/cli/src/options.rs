@@ -1,8 +1,8 @@
 //! Options that several commands share.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use forewarn_board::{Encoding, Fit, Matrix, Options, Range, Rate, Region, Size, Source};
 use forewarn_outputs::Replay;
@@ -54,25 +54,6 @@ impl Video {
 
     pub fn open(&self, path: &Path, bundle: &Bundle) -> Result<Source> {
         Ok(Source::open(path, &self.options(), bundle.target())?)
-    }
-
-    /// Each camera is named after the last part of its path, with `-2`, `-3` and so on where names would clash.
-    pub fn cameras(&self, paths: &[PathBuf], bundle: &Bundle) -> Result<Vec<Camera>> {
-        let pipes = paths.iter().filter(|path| *path == "-").count();
-        ensure!(pipes < 2, "standard input can be only one source; give the others a FIFO each");
-        let mut cameras: Vec<Camera> = Vec::new();
-        for path in paths {
-            let last_part = path.file_name().unwrap_or(path.as_os_str()).to_string_lossy();
-            let stem = if path == "-" { "stdin" } else { &last_part };
-            let mut names = std::iter::once(stem.to_owned()).chain((2..).map(|number| format!("{stem}-{number}")));
-            let name =
-                names.find(|name| cameras.iter().all(|camera| camera.name != *name)).expect("names never run out");
-            cameras.push(match flight_recording(&name, path, bundle)? {
-                Some(recording) => recording,
-                None => Camera::open(name, path, &self.options(), bundle)?,
-            });
-        }
-        Ok(cameras)
     }
 }
 

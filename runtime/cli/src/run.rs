@@ -1,18 +1,25 @@
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::value_parser;
-use forewarn_pipeline::{Failures, Reason, Settings};
+use forewarn_pipeline::{Failures, Pipeline, Settings, Timing};
 
-use crate::{load, memory, options, outputs, signals};
-
-const HOUR_MS: u64 = 3_600_000;
+use crate::config::{Config, HOUR_MS, MAX_SETTLE_MS};
+use crate::roster::{self, Entry, Given, Roster};
+use crate::schedule::Schedule;
+use crate::systemd::Manager;
+use crate::{memory, options, outputs, signals};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// A TOML file that names the bundle, the cameras and the outputs. Options given here overrule it
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
     /// A camera such as /dev/video0, a picture, a folder, a YUV4MPEG2 file, or - for standard input. Repeatable
-    #[arg(long, value_name = "SRC", required = true)]
+    #[arg(long, value_name = "SRC", required_unless_present = "config")]
     source: Vec<PathBuf>,
     /// The bundle's folder [default: the built-in CIFAR-10 bundle]
     #[arg(long, value_name = "DIR")]
@@ -23,43 +30,132 @@ pub struct Args {
     /// Threads that run the networks [default: the CPUs that this process may use]
     #[arg(long, value_name = "N", value_parser = options::threads())]
     threads: Option<usize>,
-    /// A live verdict that takes longer than this from its capture is unreliable
-    #[arg(long, value_name = "MS", value_parser = value_parser!(u64).range(1..=HOUR_MS))]
-    #[arg(default_value_t = Settings::DEADLINE.as_millis() as u64)]
-    deadline_ms: u64,
+    /// A live verdict that takes longer than this from its capture is unreliable [default: 250]
+    #[arg(long, value_name = "MS", value_parser = value_parser!(u64).range(1..=HOUR_MS as u64))]
+    deadline_ms: Option<u64>,
     /// A live source that gives no frame for this long is lost [default: three frame periods]
-    #[arg(long, value_name = "MS", value_parser = value_parser!(u64).range(1..=HOUR_MS))]
+    #[arg(long, value_name = "MS", value_parser = value_parser!(u64).range(1..=HOUR_MS as u64))]
     stall_ms: Option<u64>,
+    /// After repeated warnings a stream stays unreliable until it has had none for this long [default: 500]
+    #[arg(long, value_name = "MS", value_parser = value_parser!(u64).range(..=MAX_SETTLE_MS as u64))]
+    settle_ms: Option<u64>,
     #[command(flatten)]
     video: options::Video,
     #[command(flatten)]
     outputs: outputs::Flags,
 }
 
+/// What the command line and the file ask for together.
+struct Request {
+    roster: Roster,
+    schedule: Schedule,
+    /// `None` without a file.
+    outputs: Option<forewarn_outputs::Config>,
+}
+
 impl Args {
     pub fn execute(self) -> Result<()> {
-        let bundle = load::bundle(self.bundle.as_deref())?;
+        let (stop, reload) = (signals::stop_flag()?, signals::reload_flag()?);
+        let request = self.request()?;
+        request.schedule.pin()?;
+        request.schedule.prioritise()?;
+        signals::enforce(stop.clone())?;
+        forewarn_onnx::self_test()?;
+
+        let (entries, judges) = (&request.roster.cameras, request.roster.judges()?);
         memory::release_freed();
-        let cameras = self.video.cameras(&self.source, &bundle)?;
-        if self.bundle.is_none() {
+        let cameras = entries.iter().zip(&judges).map(|(entry, judge)| Ok((entry.open(judge)?, judge.clone())));
+        let cameras = cameras.collect::<Result<Vec<_>>>()?;
+        if request.roster.bundle.is_none() {
             log::info!("using the built-in CIFAR-10 bundle; --bundle names your own");
         }
-        if let Err(reason) = bundle.rule().0 {
-            let cause =
-                if reason == Reason::Uncalibrated { "is not calibrated" } else { "has changed since its calibration" };
-            log::warn!("the bundle {cause}, so no verdict will be reliable; run `forewarn calibrate`");
-        }
+        roster::warn_of_uncalibrated(entries, &judges);
+        drop(judges);
 
-        let mut settings = Settings::new(self.threads.unwrap_or_else(options::usable_cpus));
+        let mut settings = Settings::new(request.schedule.threads.unwrap_or_else(options::usable_cpus));
         settings.frames = self.frames;
-        settings.deadline = Duration::from_millis(self.deadline_ms);
-        settings.stall = self.stall_ms.map(Duration::from_millis);
-
-        let output = self.outputs.open(None, cameras.iter().any(|camera| camera.live))?;
-        let stop = signals::stop_flag()?;
-        let failures = forewarn_pipeline::run(&bundle, cameras, &settings, &output, &stop)?;
-        outputs::finish(&output, &stop)?;
+        let manager = Manager::from_environment()?;
+        let sink = self.outputs.open(request.outputs.clone(), cameras.iter().any(|(camera, _)| camera.live))?;
+        let pipeline = Pipeline::new(cameras, &settings, &sink, &stop)?;
+        let failures = self.serve(&pipeline, &request, &manager, &reload);
+        manager.stopping();
+        let failures = failures?;
+        outputs::finish(&sink, &stop)?;
         check(failures)
+    }
+
+    fn request(&self) -> Result<Request> {
+        let (bundle, mut cameras, mut schedule, outputs) = match self.config.as_deref().map(Config::read).transpose()? {
+            Some(Config { bundle, cameras, schedule, outputs }) => (Some(bundle), cameras, schedule, Some(outputs)),
+            None => Default::default(),
+        };
+        if let (Some(path), []) = (&self.config, &self.source[..]) {
+            ensure!(!cameras.is_empty(), "{}: no camera; add a [[camera]], or give --source", path.display());
+        } else {
+            cameras = Entry::from_paths(&self.source, self.video.options())?;
+        }
+        for Timing { deadline, stall, settle } in cameras.iter_mut().map(|camera| &mut camera.timing) {
+            *deadline = self.deadline_ms.map_or(*deadline, Duration::from_millis);
+            *stall = self.stall_ms.map(Duration::from_millis).or(*stall);
+            *settle = self.settle_ms.map_or(*settle, Duration::from_millis);
+        }
+        schedule.threads = self.threads.or(schedule.threads);
+        let bundle = self.bundle.clone().map(Given::on_command_line).or(bundle);
+        Ok(Request { roster: Roster { bundle, cameras }, schedule, outputs })
+    }
+
+    /// Runs the pipeline beside this thread, which loads bundles: its heap is the one that glibc can shrink again.
+    fn serve(
+        &self,
+        pipeline: &Pipeline,
+        running: &Request,
+        manager: &Manager,
+        reload: &AtomicBool,
+    ) -> Result<Failures> {
+        thread::scope(|scope| {
+            let (alive, ended) = std::sync::mpsc::channel::<()>();
+            let run = thread::Builder::new().name("supervisor".into()).spawn_scoped(scope, move || {
+                let _alive = alive;
+                pipeline.run(manager.watcher())
+            })?;
+            // The old bundles are freed once their last frames are through.
+            let mut trim_at = None;
+            while ended.recv_timeout(signals::POLL) == Err(std::sync::mpsc::RecvTimeoutError::Timeout) {
+                if reload.swap(false, Ordering::Relaxed) {
+                    manager.reloading();
+                    let outcome = self.reload(pipeline, running);
+                    let failure = outcome.err().map(|error| format!("not reloaded, so nothing has changed: {error:#}"));
+                    failure.iter().for_each(|failure| log::error!("{failure}"));
+                    manager.reloaded(&failure.unwrap_or_default());
+                    memory::release_freed();
+                    trim_at = Some(std::time::Instant::now() + Duration::from_secs(1));
+                }
+                if trim_at.take_if(|at| std::time::Instant::now() >= *at).is_some() {
+                    memory::release_freed();
+                }
+            }
+            Ok(run.join().expect("the pipeline catches its panics")?)
+        })
+    }
+
+    /// Changes everything that can change between two frames, or nothing.
+    fn reload(&self, pipeline: &Pipeline, running: &Request) -> Result<()> {
+        let Request { roster, schedule, outputs } = self.request()?;
+        let (cameras, judges) = (&roster.cameras, roster.judges()?);
+        pipeline.swap(|name| Some(judges[cameras.iter().position(|camera| camera.name == name)?].clone()));
+        log::info!("reloaded");
+        roster::warn_of_uncalibrated(cameras, &judges);
+        let same_sources = cameras.iter().map(Entry::identity).eq(running.roster.cameras.iter().map(Entry::identity));
+        for (is_same, what) in [
+            (same_sources, "the cameras or their sources"),
+            (schedule == running.schedule, "`threads`, `cpus` or `nice`"),
+            (outputs == running.outputs, "the outputs"),
+        ] {
+            if !is_same {
+                log::warn!("the change to {what} needs a restart");
+            }
+        }
+        Ok(())
     }
 }
 

@@ -11,6 +11,7 @@ mod float;
 mod graph;
 mod node;
 mod plan;
+mod self_test;
 mod session;
 
 pub use float::{Foreign, Order, Port};
@@ -18,6 +19,7 @@ pub use forewarn_kernels::{Cpu, Window};
 pub use graph::{Convolution, Graph, Pooling, Quant, Unsupported, Value};
 pub use node::{Geometry, Shape};
 pub use plan::{Layer, MAX_MEMORY, Plan, PlanError};
+pub use self_test::{WrongAnswer, self_test};
 pub use session::{RunError, Session};
 
 /// The most elements that one tensor may have.

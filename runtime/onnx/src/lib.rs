@@ -11,7 +11,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use forewarn_engine::{Cpu, Layer};
+pub use forewarn_engine::{Cpu, Layer, self_test};
 use forewarn_engine::{Plan, PlanError, RunError};
 use prost::Message;
 use tract_onnx::pb::ModelProto;

@@ -1,5 +1,6 @@
 //! What the pipeline tells the world. Field names are public: see `docs/events.md`.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -7,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use forewarn_board::{Size, monotonic_now};
 use serde::{Serialize, Serializer};
 
-use crate::{Bundle, Reason, Reasons, Scores, Thresholds};
+use crate::{Judge, Reason, Reasons, Scores, Thresholds};
 
 /// Rises only when a field goes or changes its meaning.
 const SCHEMA: u32 = 1;
@@ -36,8 +37,21 @@ pub enum Event {
 pub struct Start {
     pub schema: u32,
     pub version: &'static str,
+    /// The first camera's, like `thresholds`.
     pub bundle: String,
     pub cameras: Vec<Arc<str>>,
+    pub thresholds: Option<Thresholds>,
+    /// By camera.
+    pub bundles: BTreeMap<Arc<str>, InForce>,
+    /// How many `start` events came before this one.
+    pub reloads: u64,
+    #[serde(rename = "monotonic_us", serialize_with = "micros")]
+    pub time: Duration,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct InForce {
+    pub bundle: Arc<str>,
     /// `None` unless the bundle has a calibration that applies.
     pub thresholds: Option<Thresholds>,
 }
@@ -90,12 +104,11 @@ pub struct Verdict {
     /// From the capture. `None` for a picture, whose verdict never goes stale.
     #[serde(rename = "valid_for_ms", serialize_with = "some_millis")]
     pub valid_for: Option<Duration>,
+    /// The hash of the bundle that judged it.
+    pub bundle: Arc<str>,
     /// The picture that the networks got.
     #[serde(skip)]
     pub picture: Pixels,
-    /// The hash of the bundle that judged it.
-    #[serde(skip)]
-    pub bundle: Arc<str>,
     /// Those in force for its camera. `None` unless the bundle has a calibration that applies.
     #[serde(skip)]
     pub thresholds: Option<Thresholds>,
@@ -157,9 +170,13 @@ pub enum State {
 }
 
 impl Start {
-    pub(crate) fn new(bundle: &Bundle, cameras: Vec<Arc<str>>) -> Self {
-        let thresholds = bundle.rule().0.ok().map(|calibration| calibration.thresholds);
-        Self { schema: SCHEMA, version: env!("CARGO_PKG_VERSION"), bundle: bundle.hash().into(), cameras, thresholds }
+    pub(crate) fn new<'a>(judged: impl Iterator<Item = (Arc<str>, &'a Judge)>, reloads: u64) -> Self {
+        let in_force = |judge: &Judge| InForce { bundle: judge.hash.clone(), thresholds: judge.thresholds() };
+        let (cameras, bundles): (Vec<_>, BTreeMap<_, _>) =
+            judged.map(|(name, judge)| (name.clone(), (name, in_force(judge)))).unzip();
+        let first = &bundles[&cameras[0]];
+        let (bundle, thresholds, time) = (first.bundle.to_string(), first.thresholds, monotonic_now());
+        Self { schema: SCHEMA, version: env!("CARGO_PKG_VERSION"), bundle, cameras, thresholds, bundles, reloads, time }
     }
 }
 
@@ -169,7 +186,8 @@ impl Event {
         match self {
             Self::Early(early) => early.latency = monotonic_now().saturating_sub(early.origin.captured),
             Self::Verdict(verdict) => verdict.settle(monotonic_now()),
-            Self::Start(_) | Self::Health(_) => {}
+            Self::Start(start) => start.time = monotonic_now(),
+            Self::Health(_) => {}
         }
     }
 }

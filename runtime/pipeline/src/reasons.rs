@@ -27,6 +27,8 @@ pub enum Reason {
     LowConfidence,
     /// The `risk` is over its threshold, or says that the label is more likely wrong than right.
     HighRisk,
+    /// Nothing speaks against this frame, but its stream has only just had repeated warnings.
+    Unsettled,
 }
 
 pub type Reasons = EnumSet<Reason>;

@@ -2,6 +2,8 @@
 
 mod bundling;
 mod calibration;
+mod configuration;
+mod daemon;
 mod demo;
 mod live;
 mod networks;

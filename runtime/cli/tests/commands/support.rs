@@ -142,9 +142,7 @@ impl Desk {
     }
 
     pub fn start(&self, arguments: &str) -> Running {
-        let mut command = self.command(arguments);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        Running { output: child.stdout.take().map(BufReader::new), child }
+        Running::new(&mut self.command(arguments))
     }
 }
 
@@ -157,7 +155,22 @@ pub struct Running {
     pub output: Option<BufReader<ChildStdout>>,
 }
 
+impl Drop for Running {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+    }
+}
+
 impl Running {
+    pub fn new(command: &mut Command) -> Self {
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        Self { output: child.stdout.take().map(BufReader::new), child }
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn feed(&mut self, bytes: &[u8]) {
         self.child.stdin.as_mut().unwrap().write_all(bytes).unwrap();
     }
@@ -182,14 +195,18 @@ impl Running {
     }
 
     pub fn interrupt(&self) {
-        Command::new("sh").args(["-c", &format!("kill -INT {}", self.child.id())]).assert().success();
+        self.signal("INT");
+    }
+
+    pub fn signal(&self, name: &str) {
+        Command::new("sh").args(["-c", &format!("kill -{name} {}", self.id())]).assert().success();
     }
 
     /// Its status and its standard error. Standard input stays open until it has ended.
     pub fn finish(mut self) -> (Option<i32>, String) {
         let _input = self.child.stdin.take();
-        let output = self.child.wait_with_output().unwrap();
-        (output.status.code(), texts(output).1)
+        let log = std::io::read_to_string(self.child.stderr.take().unwrap()).unwrap();
+        (self.child.wait().unwrap().code(), log)
     }
 }
 
@@ -207,4 +224,10 @@ pub fn column(events: &[Value], key: &str) -> Value {
 
 pub fn number(value: &Value) -> f64 {
     value.as_f64().unwrap()
+}
+
+/// Of a process or thread, by its folder in `/proc`.
+pub fn allowed_cpus(task: &str) -> String {
+    let status = fs::read_to_string(format!("/proc/{task}/status")).unwrap();
+    status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:")).unwrap().trim().into()
 }

@@ -42,7 +42,6 @@ struct Header {
 struct Frame<'a> {
     #[serde(flatten)]
     event: &'a Event,
-    bundle: &'a str,
     thresholds: Option<Thresholds>,
     picture: String,
 }
@@ -201,7 +200,7 @@ impl Track {
 fn line(event: &Event) -> io::Result<Vec<u8>> {
     let Event::Verdict(verdict) = event else { return json_line(event) };
     let picture = picture::encode(&verdict.picture)?;
-    json_line(&Frame { event, bundle: &verdict.bundle, thresholds: verdict.thresholds, picture })
+    json_line(&Frame { event, thresholds: verdict.thresholds, picture })
 }
 
 fn json_line(value: &impl Serialize) -> io::Result<Vec<u8>> {

@@ -26,6 +26,7 @@ impl Role {
     }
 }
 
+#[derive(Clone)]
 pub struct Member {
     pub role: Role,
     pub network: Network,

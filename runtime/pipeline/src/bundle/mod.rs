@@ -21,6 +21,8 @@ use crate::{Calibration, Error, Reason, Rule, ScoreKind, files};
 /// What protobuf can hold.
 const MAX_NETWORK_BYTES: u64 = forewarn_onnx::MAX_BYTES as u64;
 
+/// Clones share the weights.
+#[derive(Clone)]
 pub struct Bundle {
     manifest: Manifest,
     hash: String,

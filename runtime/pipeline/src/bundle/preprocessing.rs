@@ -45,6 +45,7 @@ impl Preprocessing {
 }
 
 /// RGB bytes to one network's floats, by table.
+#[derive(Clone)]
 pub(super) struct Normaliser {
     tables: [[f32; 256]; 3],
     channels_last: bool,

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use forewarn_board::{Fingerprint, Next, Resizer, monotonic_now};
+use forewarn_board::{Fingerprint, Format, Layout, Next, Resizer, monotonic_now};
 
 use super::backlog::Backlog;
 use super::freeze::FreezeWatch;
 use super::health::Condition;
-use super::lane::{Action, Lane};
+use super::lane::{Lane, Reader};
 use super::work::{Captured, Content, Workbench, guarded, timed};
-use super::{Camera, Job, POLL, Pipeline};
+use super::{Camera, Job, Judge, POLL, Pipeline, Post};
 use crate::event::unix_time_at;
 use crate::{Origin, State};
 
@@ -21,39 +21,64 @@ const MIN_STALL: Duration = Duration::from_millis(50);
 const ASSUMED_PERIOD: Duration = Duration::from_millis(100);
 /// Cameras take their time over the first frame.
 const FIRST_FRAME: Duration = Duration::from_secs(2);
+/// Long enough to find a stream frozen from scratch.
+const REFREEZE: Duration = Duration::from_secs(2);
 
 pub(super) struct Capturer<'p, 'a> {
     pipeline: &'p Pipeline<'a>,
+    post: &'p Post,
     lane: usize,
     camera: Camera,
-    name: Arc<str>,
+    judge: Arc<Judge>,
+    shrinker: Shrinker,
+    frames: u64,
+}
+
+/// Fingerprints come from the resizer, and compare only with those of the same one.
+struct Shrinker {
     resizer: Resizer,
     freeze: FreezeWatch<Fingerprint>,
-    frames: u64,
+    /// The last frame's time, if it was frozen.
+    frozen_at: Option<Duration>,
+    /// A stream that was frozen when the resizer changed counts as frozen until then.
+    frozen_until: Duration,
+}
+
+enum Step {
+    Frame(Captured),
+    /// A live frame that cannot be used, and why.
+    Spoilt(String),
+    /// A live source that may come back.
+    Lost(Condition),
+    TimedOut,
+    Ended,
 }
 
 impl<'p, 'a> Capturer<'p, 'a> {
     pub fn new(pipeline: &'p Pipeline<'a>, lane: usize, camera: Camera) -> Self {
-        let (name, resizer) = (camera.name.as_str().into(), pipeline.bundle.preprocessing().resizer());
-        Self { pipeline, lane, camera, name, resizer, freeze: FreezeWatch::new(), frames: 0 }
+        let post = &pipeline.posts[lane];
+        let judge = post.judge.lock().clone();
+        let (resizer, freeze) = (judge.bundle.preprocessing().resizer(), FreezeWatch::new());
+        let shrinker = Shrinker { resizer, freeze, frozen_at: None, frozen_until: Duration::ZERO };
+        Self { pipeline, post, lane, camera, judge, shrinker, frames: 0 }
     }
 
     /// Reads to the end, sees the frames in flight through, and has the last word on the camera's health.
     pub fn run(mut self) {
         let read = guarded(|| if self.camera.live { self.read_live() } else { self.read_replay() });
-        if let Err(fault) = &read
-            && self.camera.live
-        {
-            self.pipeline.update(self.lane, |lane, now| lane.lose(fault.clone(), self.frames, now));
-        }
-        while !self.pipeline.wait_until(self.lane, Lane::is_idle) && !self.pipeline.has_failed() {
-            self.pipeline.update(self.lane, Lane::tick);
-        }
+        self.update(|lane, now| match &read {
+            Err(fault) if self.camera.live => {
+                lane.reader = if fault.state == State::Crashed { Reader::Crashed(now) } else { Reader::Unwatched };
+                lane.lose(fault.clone(), self.frames, now);
+            }
+            _ => lane.reader = Reader::Unwatched,
+        });
+        while !self.pipeline.wait_until(self.lane, Lane::is_idle) && !self.pipeline.has_failed() {}
         let last = read.map_or_else(|fault| fault, |why| Condition::new(State::Ended, why));
-        self.pipeline.update(self.lane, |lane, now| lane.actions.push(Action::Emit(lane.monitor.close(last, now))));
+        self.update(|lane, now| lane.close(last, now));
     }
 
-    /// All the work on a replay's frames is the pool's, and a full pool or a slow consumer holds up the reading.
+    /// All the work on a replay's frames is the crew's, and a busy crew or a slow consumer holds up the reading.
     fn read_replay(&mut self) -> Result<&'static str, Condition> {
         while self.should_go_on() {
             if !(self.pipeline.wait_until(self.lane, Lane::has_room) && self.pipeline.sink.caught_up(POLL)) {
@@ -61,59 +86,85 @@ impl<'p, 'a> Capturer<'p, 'a> {
             }
             match self.next(POLL)? {
                 Step::Frame(frame) => {
-                    self.pipeline.update(self.lane, |lane, _| lane.reserve(frame.origin.clone()));
-                    self.pipeline.submit(Job::Sense { lane: self.lane, frame });
+                    self.update(|lane, now| lane.reserve(frame.origin.clone(), now));
+                    self.post.crew.submit(Job::Sense { lane: self.lane, frame });
                 }
-                Step::TimedOut => {}
+                Step::Spoilt(_) | Step::Lost(_) | Step::TimedOut => {}
                 Step::Ended => return Ok("the source has ended"),
             }
         }
         Ok("stopped")
     }
 
-    /// A live frame is sensed here, so that its `early` event never queues behind the pool's work.
+    /// A live frame is sensed here, so that its `early` event never queues behind the crew's work.
     fn read_live(&mut self) -> Result<&'static str, Condition> {
-        let mut bench = Workbench::new(self.pipeline.bundle);
+        let mut bench = Workbench::default();
         // `None` once the wait has been reported.
         let mut waiting_since = Some(monotonic_now());
+        let mut last_spoilt = None;
         let mut backlog = Backlog::new(monotonic_now());
         while self.should_go_on() {
-            let patience = if self.frames == 0 { FIRST_FRAME.max(self.stall()) } else { self.stall() };
+            let stall = self.stall();
+            let patience = if self.frames == 0 { FIRST_FRAME.max(stall) } else { stall };
             let left = waiting_since.map(|since| (since + patience).saturating_sub(monotonic_now()));
-            let timeout = backlog.timeout(self.stall()).unwrap_or(left.map_or(POLL, |left| left.min(POLL)));
+            let timeout = backlog.timeout(stall).into_iter().chain(left).fold(POLL, Duration::min);
+            let next_frame = self.frames;
+            self.update(|lane, now| lane.reader = Reader::Reading { until: now + timeout + patience, next_frame });
             let step = self.next(timeout)?;
-            let may_be_old = backlog.observe(monotonic_now(), timeout, self.stall(), matches!(step, Step::Frame(_)));
+            let may_be_old = backlog.observe(monotonic_now(), timeout, stall, matches!(step, Step::Frame(_)));
             match step {
                 Step::Frame(frame) => {
                     if may_be_old {
-                        self.lose("forewarn was held up, and frames waited unread");
+                        self.lose(self.lost("forewarn was held up, and frames waited unread"));
                     }
-                    waiting_since = Some(monotonic_now());
-                    let origin = frame.origin.clone();
-                    match bench.sense(frame) {
-                        Ok(sensed) => self.pipeline.update(self.lane, |lane, now| lane.offer(sensed, now)),
-                        Err(fault) => {
-                            self.pipeline.update(self.lane, |lane, now| lane.report(fault, Some(&origin), now))
-                        }
-                    }
+                    (waiting_since, last_spoilt) = (Some(monotonic_now()), None);
+                    self.sense(frame, &mut bench);
+                    continue;
                 }
-                Step::TimedOut if left.is_some_and(|left| left <= timeout) => {
+                Step::Spoilt(why) => {
+                    last_spoilt = Some(why);
+                    self.update(|lane, _| lane.monitor.dropped += 1);
+                }
+                Step::Lost(fault) => {
                     waiting_since = None;
-                    self.lose(&format!("no frame for {} ms", patience.as_millis()));
+                    self.lose(fault);
                 }
                 Step::TimedOut => {}
                 Step::Ended => return Ok("the source has ended"),
             }
-            self.pipeline.update(self.lane, Lane::tick);
+            if waiting_since.take_if(|since| monotonic_now() >= *since + patience).is_some() {
+                let cause = last_spoilt.take().map(|why| format!(" that could be used: {why}")).unwrap_or_default();
+                self.lose(self.lost(&format!("no frame for {} ms{cause}", patience.as_millis())));
+            }
         }
         Ok("stopped")
     }
 
-    /// No frame read so far can be reliable after this.
-    fn lose(&self, cause: &str) {
+    fn sense(&self, frame: Captured, bench: &mut Workbench) {
+        let origin = frame.origin.clone();
+        self.update(|lane, now| lane.reader = Reader::Sensing { since: now, origin: origin.clone() });
+        let sensed = bench.sense(frame);
+        self.update(|lane, now| {
+            lane.reader = Reader::Unwatched;
+            match sensed {
+                Ok(sensed) => lane.offer(sensed, now),
+                Err(fault) => lane.report(fault, Some(&origin), now),
+            }
+        });
+    }
+
+    fn update(&self, change: impl FnOnce(&mut Lane, Duration)) {
+        self.pipeline.update(self.lane, change);
+    }
+
+    fn lost(&self, cause: &str) -> Condition {
         let path = self.camera.feed.path().unwrap_or_else(|| self.camera.name.clone());
-        let fault = Condition::new(State::Lost, format!("{path}: {cause}"));
-        self.pipeline.update(self.lane, |lane, now| lane.lose(fault, self.frames, now));
+        Condition::new(State::Lost, format!("{path}: {cause}"))
+    }
+
+    /// No frame read so far can be reliable after this.
+    fn lose(&self, fault: Condition) {
+        self.update(|lane, now| lane.lose(fault, self.frames, now));
     }
 
     fn should_go_on(&self) -> bool {
@@ -122,34 +173,51 @@ impl<'p, 'a> Capturer<'p, 'a> {
 
     fn stall(&self) -> Duration {
         let periods = || self.camera.feed.period().unwrap_or(ASSUMED_PERIOD) * STALL_PERIODS;
-        self.pipeline.settings.stall.unwrap_or_else(|| periods().max(MIN_STALL))
+        self.judge.timing.stall.unwrap_or_else(|| periods().max(MIN_STALL))
     }
 
     fn next(&mut self, timeout: Duration) -> Result<Step, Condition> {
         let live = self.camera.live;
         let broken = |error| Condition::new(if live { State::Lost } else { State::Unreadable }, error);
-        let (content, file, captured, stream_time, frozen) = match self.camera.feed.next(timeout).map_err(broken)? {
+        let next = self.camera.feed.next(timeout).map_err(broken)?;
+        // After the wait, so that no frame captured since a swap goes to the old judge.
+        let old = std::mem::replace(&mut self.judge, self.post.judge.lock().clone());
+        if old.bundle.target() != self.judge.bundle.target() {
+            self.shrinker.switch_to(self.judge.bundle.preprocessing().resizer());
+        }
+        let (content, file, captured, stream_time, frozen) = match next {
             Next::TimedOut => return Ok(Step::TimedOut),
-            Next::Spoilt(_) if live => return Ok(Step::TimedOut),
-            Next::Spoilt(error) | Next::Lost(error) => return Err(broken(error)),
             Next::Ended => return Ok(Step::Ended),
+            Next::Lost(error) => return Ok(Step::Lost(broken(error))),
+            Next::Spoilt(error) if live => return Ok(Step::Spoilt(error.problem.to_string())),
+            Next::Spoilt(error) => (Content::Spoilt(broken(error)), None, monotonic_now(), None, false),
             Next::Picture(file) => {
                 let name = file.path().to_string_lossy().into();
                 (Content::File(file), Some(name), monotonic_now(), None, false)
             }
             Next::Frame(capture) => {
-                let mut rgb = vec![0; 3 * self.resizer.size().pixels()];
-                let (fingerprint, took) = timed(|| self.resizer.resize(capture.frame, &mut rgb));
-                let frozen = self.freeze.observe(fingerprint, if live { capture.captured } else { capture.time });
+                let mut rgb = vec![0; 3 * self.shrinker.resizer.size().pixels()];
+                let (fingerprint, took) = timed(|| self.shrinker.resizer.resize(capture.frame, &mut rgb));
+                let mut frozen =
+                    self.shrinker.is_frozen(fingerprint, if live { capture.captured } else { capture.time });
                 if capture.dropped > 0 {
                     self.pipeline.update(self.lane, |lane, _| lane.monitor.dropped += capture.dropped);
                 }
-                (Content::Resized(rgb, took), None, capture.captured, Some(capture.time), frozen)
+                let (captured, time) = (capture.captured, capture.time);
+                if let Some(recorded) = self.camera.feed.recorded() {
+                    frozen = recorded.frozen;
+                    if Layout::new(Format::Rgb, self.shrinker.resizer.size())
+                        .is_ok_and(|it| it == recorded.frame.layout())
+                    {
+                        rgb = recorded.frame.bytes().to_vec();
+                    }
+                }
+                (Content::Resized(rgb, took), None, captured, Some(time), frozen)
             }
         };
-        let deadline = self.pipeline.settings.deadline;
+        let deadline = self.judge.timing.deadline;
         let origin = Origin {
-            camera: self.name.clone(),
+            camera: self.post.name.clone(),
             frame: self.frames,
             file,
             stream_time,
@@ -160,12 +228,19 @@ impl<'p, 'a> Capturer<'p, 'a> {
         self.frames += 1;
         // By then either the next frame's verdict is out, or a fault is.
         let valid_for = stream_time.map(|_| self.stall() + deadline);
-        Ok(Step::Frame(Captured { origin, valid_for, frozen, content }))
+        Ok(Step::Frame(Captured { origin, judge: self.judge.clone(), valid_for, frozen, content }))
     }
 }
 
-enum Step {
-    Frame(Captured),
-    TimedOut,
-    Ended,
+impl Shrinker {
+    fn switch_to(&mut self, resizer: Resizer) {
+        self.resizer = resizer;
+        self.frozen_until = self.frozen_at.map_or(Duration::ZERO, |time| time + REFREEZE);
+    }
+
+    fn is_frozen(&mut self, fingerprint: Fingerprint, time: Duration) -> bool {
+        let frozen = self.freeze.observe(fingerprint, time) || time < self.frozen_until;
+        self.frozen_at = frozen.then_some(time);
+        frozen
+    }
 }

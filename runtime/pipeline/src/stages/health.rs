@@ -8,7 +8,7 @@ use crate::{Event, Health, Origin, State};
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Condition {
     pub state: State,
     pub detail: String,
@@ -48,13 +48,17 @@ impl Monitor {
         Self { camera, live, last: None, dropped: 0, failures: Failures::default() }
     }
 
-    /// An event for a change of state, and for every fault that costs the frame at `origin` its verdict.
+    /// An event for a change of state or of its cause, and for every fault that costs the frame at `origin` its verdict.
     pub fn report(&mut self, condition: Condition, origin: Option<&Origin>, now: Duration) -> Option<Event> {
         if origin.is_some() {
             self.failures.add(1, Some(&condition.detail));
         }
-        let changed = self.last.as_ref().is_none_or(|(last, _)| last.state != condition.state);
+        let changed = self.last.as_ref().is_none_or(|(last, _)| *last != condition);
         (changed || origin.is_some()).then(|| self.say(condition, origin, now))
+    }
+
+    pub fn state(&self) -> Option<State> {
+        self.last.as_ref().map(|(condition, _)| condition.state)
     }
 
     pub fn heartbeat(&mut self, now: Duration) -> Option<Event> {

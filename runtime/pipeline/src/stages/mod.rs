@@ -1,9 +1,9 @@
-//! The threads: one that reads each camera, and a pool that runs the networks.
+//! The threads: one that reads each camera, crews that run the networks, and the caller's, which watches over them.
 //!
 //! ```text
-//! replay ─► sense queue ─► pool: decode, SensorNet ─┐                          ┌─► pool: task net ─┐
+//! replay ─► sense queue ─► crew: decode, SensorNet ─┐                          ┌─► crew: task net ─┐
 //!                                                   ├─► early ─► classify queue┤                   ├─► verdict
-//! live camera ─► its own thread: SensorNet ─────────┘                          └─► pool: ModelNet ─┘
+//! live camera ─► its own thread: SensorNet ─────────┘                          └─► crew: ModelNet ─┘
 //! ```
 //!
 //! Each camera's [`Lane`] bounds its frames in flight and keeps its events in order. Whichever thread finishes a piece
@@ -11,59 +11,58 @@
 
 mod backlog;
 mod capture;
+mod crew;
 mod feed;
 mod freeze;
 mod health;
+mod judge;
 mod lane;
+mod settle;
 mod work;
 
 use std::io;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::thread;
+use std::thread::{self, Scope};
 use std::time::Duration;
 
-use crossbeam_channel::{Receiver, Sender, bounded, select_biased};
+use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
 use forewarn_board::monotonic_now;
 use parking_lot::{Condvar, Mutex};
 
 use self::capture::Capturer;
+use self::crew::{Crew, Job};
 pub use self::feed::{Camera, Feed, Recorded};
 pub use self::health::Failures;
-use self::health::Monitor;
-use self::lane::{Action, Lane};
-use self::work::{Captured, Workbench, guarded, timed};
-use crate::{Bundle, Event, Role, Sink, Start};
+use self::health::{Condition, Monitor};
+pub use self::judge::{Judge, Overrides, Timing};
+use self::lane::{Action, Lane, Window};
+use self::work::{Workbench, guarded, timed};
+use crate::{Bundle, Event, Sink, Start, State};
 
 /// The longest that a thread waits before it looks for a request to stop.
-const POLL: Duration = Duration::from_millis(250);
+const POLL: Duration = Duration::from_millis(100);
+/// How long after a request to stop a camera is said to have ended, though its work has not.
+const GRACE: Duration = Duration::from_millis(400);
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Settings {
-    /// The size of the pool.
+    /// How many threads run the networks.
     pub threads: usize,
     /// Stop each camera after so many frames.
     pub frames: Option<u64>,
-    /// How long after its frame's capture a live verdict is late.
-    pub deadline: Duration,
-    /// How long without a frame makes a live source lost. The default is three of its frame periods.
-    pub stall: Option<Duration>,
-    /// The most frames of one replay in flight. Fewer shorten the latency and may leave the pool idle.
+    /// The most frames of one replay in flight. Fewer shorten the latency and may leave threads idle.
     pub replay_window: usize,
 }
 
 impl Settings {
-    pub const DEADLINE: Duration = Duration::from_millis(250);
-
     pub fn new(threads: usize) -> Self {
-        Self { threads, frames: None, deadline: Self::DEADLINE, stall: None, replay_window: 2 * threads }
+        Self { threads, frames: None, replay_window: 2 * threads }
     }
 }
 
-/// Judges the cameras' frames until all have ended or `stop` is set.
-///
-/// One camera's faults never stop another. An error is the sink's, or the threads'.
+/// Runs a [`Pipeline`] in which one bundle judges every camera, with the default [`Timing`].
 pub fn run(
     bundle: &Bundle,
     cameras: Vec<Camera>,
@@ -71,91 +70,145 @@ pub fn run(
     sink: &dyn Sink,
     stop: &AtomicBool,
 ) -> io::Result<Failures> {
-    assert!(settings.threads > 0 && settings.replay_window > 0, "frames need a thread and room");
-    sink.send(Event::Start(Start::new(bundle, cameras.iter().map(|camera| camera.name.as_str().into()).collect())))?;
-
-    // A live frame starts only when there are threads for it, since a newer one may come while it would queue.
-    let live_window = settings.threads.div_ceil(1 + usize::from(bundle.member(Role::ModelNet).is_some()));
-    let window = |camera: &Camera| if camera.live { live_window } else { settings.replay_window };
-    let lane =
-        |camera: &Camera| Lane::new(bundle, Monitor::new(camera.name.as_str().into(), camera.live), window(camera));
-    // Room for both classifiers of every frame in flight.
-    let capacity = 2 * cameras.iter().map(window).sum::<usize>();
-    let pipeline = Pipeline {
-        bundle,
-        settings,
-        sink,
-        stop,
-        lanes: cameras.iter().map(|camera| (Mutex::new(lane(camera)), Condvar::new())).collect(),
-        to_sense: bounded(capacity),
-        to_classify: bounded(capacity),
-        failure: OnceLock::new(),
-    };
-    pipeline.run_threads(cameras)?;
-    let mut failures = Failures::default();
-    for (lane, _) in &pipeline.lanes {
-        let Failures { count, first } = &lane.lock().monitor.failures;
-        failures.add(*count, first.as_ref());
-    }
-    pipeline.failure.into_inner().map_or(Ok(failures), Err)
+    let judge = Arc::new(Judge::new(Arc::new(bundle.clone()), Timing::default()));
+    let cameras = cameras.into_iter().map(|camera| (camera, judge.clone())).collect();
+    Pipeline::new(cameras, settings, sink, stop)?.run(|_| ())
 }
 
-enum Job {
-    Sense { lane: usize, frame: Captured },
-    Classify { lane: usize, frame: u64, role: Role, rgb: Arc<Vec<u8>> },
-}
-
-struct Pipeline<'a> {
-    bundle: &'a Bundle,
+/// One camera's faults never stop another. An error is the sink's, or the threads'.
+pub struct Pipeline<'a> {
     settings: &'a Settings,
     sink: &'a dyn Sink,
     stop: &'a AtomicBool,
-    lanes: Vec<(Mutex<Lane<'a>>, Condvar)>,
-    to_sense: (Sender<Job>, Receiver<Job>),
-    to_classify: (Sender<Job>, Receiver<Job>),
+    posts: Vec<Post>,
+    /// Until they are handed to their threads.
+    cameras: Mutex<Vec<Camera>>,
+    starts: AtomicU64,
     failure: OnceLock<io::Error>,
 }
 
+/// What the threads share of one camera.
+struct Post {
+    name: Arc<str>,
+    judge: Mutex<Arc<Judge>>,
+    lane: Mutex<Lane>,
+    has_room: Condvar,
+    crew: Arc<Crew>,
+}
+
 impl<'a> Pipeline<'a> {
-    fn run_threads(&self, cameras: Vec<Camera>) -> io::Result<()> {
-        let named = |name: &str| thread::Builder::new().name(name.into());
-        thread::scope(|scope| {
-            // Each camera's thread holds a sender, and the pool ends when the last is dropped.
-            let (reading, all_read) = bounded::<()>(0);
-            for _ in 0..self.settings.threads {
-                let all_read = all_read.clone();
-                named("worker").spawn_scoped(scope, move || self.or_fail(|| self.work(&all_read)))?;
-            }
-            for (lane, camera) in cameras.into_iter().enumerate() {
-                let reading = reading.clone();
-                let capture = move || {
-                    self.or_fail(|| Capturer::new(self, lane, camera).run());
-                    drop(reading);
-                };
-                if let Err(error) = named("capture").spawn_scoped(scope, capture) {
-                    self.fail(error);
-                }
-            }
-            Ok(())
-        })
+    /// Sends the `start` event. There must be a camera.
+    pub fn new(
+        cameras: Vec<(Camera, Arc<Judge>)>,
+        settings: &'a Settings,
+        sink: &'a dyn Sink,
+        stop: &'a AtomicBool,
+    ) -> io::Result<Self> {
+        assert!(settings.threads > 0 && settings.replay_window > 0, "frames need a thread and room");
+        let crews = Crew::assign(&cameras.iter().map(|(camera, _)| camera.live).collect::<Vec<_>>(), settings);
+        let post = |((camera, judge), crew): (&(Camera, Arc<Judge>), Arc<Crew>)| {
+            let name = Arc::<str>::from(camera.name.as_str());
+            let window =
+                if camera.live { Window::Threads(crew.threads) } else { Window::Frames(settings.replay_window) };
+            let lane = Lane::new(Monitor::new(name.clone(), camera.live), window).into();
+            Post { name, judge: judge.clone().into(), lane, has_room: Condvar::new(), crew }
+        };
+        let posts = cameras.iter().zip(crews).map(post).collect();
+        let (cameras, judges): (Vec<_>, Vec<_>) = cameras.into_iter().unzip();
+        let (cameras, starts) = (Mutex::new(cameras), AtomicU64::new(0));
+        let pipeline = Self { settings, sink, stop, posts, cameras, starts, failure: OnceLock::new() };
+        pipeline.announce(judges.iter().map(Arc::as_ref))?;
+        Ok(pipeline)
     }
 
-    fn work(&self, all_read: &Receiver<()>) {
-        let mut bench = Workbench::new(self.bundle);
+    /// Judges the cameras' frames until all have ended or `stop` is set. It waits for a thread that hangs.
+    ///
+    /// Ten times a second, `watch` is told for how long some camera's work has made no progress. Waiting for a camera
+    /// or a consumer is no work.
+    pub fn run(&self, watch: impl FnMut(Duration)) -> io::Result<Failures> {
+        thread::scope(|scope| {
+            // Each camera's thread holds a sender, and the others end when the last is dropped.
+            let (reading, all_read) = bounded::<()>(0);
+            for (index, Post { crew, .. }) in self.posts.iter().enumerate() {
+                let is_new = !self.posts[..index].iter().any(|post| Arc::ptr_eq(&post.crew, crew));
+                for all_read in std::iter::repeat_n(all_read.clone(), if is_new { crew.threads } else { 0 }) {
+                    self.spawn(scope, "worker", move || self.work(crew, &all_read));
+                }
+            }
+            for (lane, camera) in self.cameras.lock().drain(..).enumerate() {
+                let reading = reading.clone();
+                self.spawn(scope, "capture", move || {
+                    let _reading = reading;
+                    Capturer::new(self, lane, camera).run();
+                });
+            }
+            drop(reading);
+            self.or_fail(|| self.supervise(&all_read, watch));
+        });
+        if let Some(error) = self.failure.get() {
+            return Err(io::Error::new(error.kind(), error.to_string()));
+        }
+        let mut failures = Failures::default();
+        for post in &self.posts {
+            let Failures { count, first } = &post.lane.lock().monitor.failures;
+            failures.add(*count, first.as_ref());
+        }
+        Ok(failures)
+    }
+
+    /// Sends a new `start` event. From its next frame on, each camera that `judge_of` knows by name has that judge.
+    pub fn swap(&self, judge_of: impl Fn(&str) -> Option<Arc<Judge>>) {
+        // Held until the event is out, so that it comes before the first verdict that it describes.
+        let mut judges: Vec<_> = self.posts.iter().map(|post| post.judge.lock()).collect();
+        for (post, judge) in self.posts.iter().zip(&mut judges) {
+            **judge = judge_of(&post.name).unwrap_or_else(|| judge.clone());
+        }
+        self.announce(judges.iter().map(|judge| &***judge)).unwrap_or_else(|error| self.fail(error));
+    }
+
+    fn announce<'j>(&self, judges: impl Iterator<Item = &'j Judge>) -> io::Result<()> {
+        let cameras = self.posts.iter().map(|post| post.name.clone()).zip(judges);
+        self.sink.send(Event::Start(Start::new(cameras, self.starts.fetch_add(1, Ordering::Relaxed))))
+    }
+
+    fn spawn<'s>(&'s self, scope: &'s Scope<'s, '_>, name: &str, body: impl FnOnce() + Send + 's) {
+        if let Err(error) = thread::Builder::new().name(name.into()).spawn_scoped(scope, || self.or_fail(body)) {
+            self.fail(error);
+        }
+    }
+
+    /// Keeps the lanes' time, so that their health is told even when every other thread hangs.
+    fn supervise(&self, all_read: &Receiver<()>, mut watch: impl FnMut(Duration)) {
+        let mut stopped = None;
         loop {
-            // Frames under way are finished before new ones are begun.
-            let job = select_biased! {
-                recv(self.to_classify.1) -> job => job,
-                recv(self.to_sense.1) -> job => job,
-                recv(all_read) -> _ => return,
-            };
-            match job.expect("the pipeline holds a sender") {
+            let is_overdue = self.is_stopping() && monotonic_now() >= *stopped.get_or_insert(monotonic_now()) + GRACE;
+            let mut stuck = Duration::ZERO;
+            for index in 0..self.posts.len() {
+                self.update(index, |lane, now| {
+                    lane.tick(now);
+                    stuck = stuck.max(lane.stuck_for(now));
+                    if is_overdue {
+                        lane.close(Condition::new(State::Ended, "stopped with work unfinished"), now);
+                    }
+                });
+            }
+            watch(stuck);
+            if all_read.recv_timeout(POLL) != Err(RecvTimeoutError::Timeout) {
+                return;
+            }
+        }
+    }
+
+    fn work(&self, crew: &Crew, all_read: &Receiver<()>) {
+        let mut bench = Workbench::default();
+        while let Some(job) = crew.next(all_read) {
+            match job {
                 Job::Sense { lane, frame } => {
                     let (number, result) = (frame.origin.frame, bench.sense(frame));
                     self.update(lane, |lane, now| lane.sensed(number, result, now));
                 }
-                Job::Classify { lane, frame, role, rgb } => {
-                    let (result, took) = timed(|| bench.classify(role, &rgb));
+                Job::Classify { lane, frame, role, rgb, judge } => {
+                    let (result, took) = timed(|| bench.classify(&judge.bundle, role, &rgb));
                     self.update(lane, |lane, now| lane.classified(frame, role, result, took, now));
                 }
             }
@@ -163,33 +216,31 @@ impl<'a> Pipeline<'a> {
     }
 
     /// Tells a lane what has happened, and does what follows from it.
-    fn update(&self, index: usize, change: impl FnOnce(&mut Lane<'a>, Duration)) {
-        let (lane, progress) = &self.lanes[index];
+    fn update(&self, index: usize, change: impl FnOnce(&mut Lane, Duration)) {
+        let Post { lane, has_room, crew, .. } = &self.posts[index];
         let mut lane = lane.lock();
+        let was_closed = lane.is_closed();
         change(&mut lane, monotonic_now());
         for action in lane.actions.drain(..) {
             match action {
+                Action::Emit(_) if was_closed => {}
                 Action::Emit(event) => self.sink.send(event).unwrap_or_else(|error| self.fail(error)),
-                Action::Classify { frame, role, rgb } => self.submit(Job::Classify { lane: index, frame, role, rgb }),
+                Action::Classify { frame, role, rgb, judge } => {
+                    crew.submit(Job::Classify { lane: index, frame, role, rgb, judge })
+                }
             }
         }
         if lane.has_room() {
             drop(lane);
-            progress.notify_one();
+            has_room.notify_one();
         }
     }
 
-    /// Never waits: the lanes let no more frames in than the queues have room for.
-    fn submit(&self, job: Job) {
-        let (queue, _) = if matches!(job, Job::Sense { .. }) { &self.to_sense } else { &self.to_classify };
-        queue.try_send(job).expect("the queues have room for every frame in flight");
-    }
-
     /// Waits up to [`POLL`] for a lane to be `ready`, and says whether it is.
-    fn wait_until(&self, index: usize, ready: impl Fn(&Lane<'a>) -> bool) -> bool {
-        let (lane, progress) = &self.lanes[index];
+    fn wait_until(&self, index: usize, ready: impl Fn(&Lane) -> bool) -> bool {
+        let Post { lane, has_room, .. } = &self.posts[index];
         let mut lane = lane.lock();
-        progress.wait_while_for(&mut lane, |lane| !ready(lane), POLL);
+        has_room.wait_while_for(&mut lane, |lane| !ready(lane), POLL);
         ready(&lane)
     }
 

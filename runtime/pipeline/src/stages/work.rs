@@ -1,12 +1,13 @@
 //! The work on a frame, and the networks' working memory for one thread that does it.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use forewarn_board::{PictureFile, Resizer, is_blank, monotonic_now};
 use forewarn_onnx::Session;
 
+use super::Judge;
 use super::health::Condition;
 use crate::verdict::those_that_hold;
 use crate::{Bundle, Opinion, Origin, Reason, Reasons, Role, State, Timings};
@@ -14,6 +15,7 @@ use crate::{Bundle, Opinion, Origin, Reason, Reasons, Role, State, Timings};
 /// A frame as it leaves its source.
 pub(super) struct Captured {
     pub origin: Origin,
+    pub judge: Arc<Judge>,
     pub valid_for: Option<Duration>,
     pub frozen: bool,
     pub content: Content,
@@ -23,11 +25,14 @@ pub(super) enum Content {
     /// With the time that took.
     Resized(Vec<u8>, Duration),
     File(PictureFile),
+    /// A replay's frame that cannot be decoded. It keeps its number and its turn.
+    Spoilt(Condition),
 }
 
 /// A frame that SensorNet has seen.
 pub(super) struct Sensed {
     pub origin: Origin,
+    pub judge: Arc<Judge>,
     pub valid_for: Option<Duration>,
     pub rgb: Arc<Vec<u8>>,
     pub uncertainty: Option<f32>,
@@ -48,39 +53,65 @@ pub(super) fn guarded<T>(work: impl FnOnce() -> Result<T, Condition>) -> Result<
     })
 }
 
-pub(super) struct Workbench<'a> {
-    bundle: &'a Bundle,
+/// One thread's tools for each bundle in use.
+#[derive(Default)]
+pub(super) struct Workbench(Vec<Tools>);
+
+struct Tools {
+    bundle: Weak<Bundle>,
     resizer: Resizer,
     input: Vec<f32>,
     /// By role, made on first use.
     sessions: [Option<Session>; 3],
 }
 
-impl<'a> Workbench<'a> {
-    pub fn new(bundle: &'a Bundle) -> Self {
+impl Workbench {
+    pub fn sense(&mut self, frame: Captured) -> Result<Sensed, Condition> {
+        let Captured { origin, judge, valid_for, frozen, content } = frame;
+        let tools = self.tools_for(&judge.bundle);
+        let (rgb, resize) = match content {
+            Content::Resized(rgb, took) => (rgb, took),
+            Content::File(file) => {
+                let (rgb, took) = timed(|| guarded(|| tools.shrink(&file)));
+                (rgb?, took)
+            }
+            Content::Spoilt(fault) => return Err(fault),
+        };
+        let (uncertainty, took) = timed(|| tools.infer(&judge.bundle, Role::SensorNet, &rgb, |output| output[0]));
+        let uncertainty = uncertainty?;
+        let timings = Timings { resize, sensornet: uncertainty.map(|_| took), ..Timings::default() };
+        let reasons = judge.rule().early(uncertainty)
+            | those_that_hold([(Reason::Blank, is_blank(&rgb)), (Reason::Frozen, frozen)]);
+        Ok(Sensed { origin, judge, valid_for, rgb: rgb.into(), uncertainty, reasons, timings })
+    }
+
+    /// `None` where the classifier's output is not valid.
+    pub fn classify(&mut self, bundle: &Arc<Bundle>, role: Role, rgb: &[u8]) -> Result<Option<Opinion>, Condition> {
+        let kind = bundle.score_kind();
+        Ok(self.tools_for(bundle).infer(bundle, role, rgb, |output| Opinion::new(output, kind))?.flatten())
+    }
+
+    fn tools_for(&mut self, bundle: &Arc<Bundle>) -> &mut Tools {
+        // Sessions would keep the weights of a bundle that has been swapped out.
+        self.0.retain(|tools| tools.bundle.strong_count() > 0);
+        let known = self.0.iter().position(|tools| tools.bundle.as_ptr() == Arc::as_ptr(bundle));
+        let index = known.unwrap_or_else(|| {
+            self.0.push(Tools::new(bundle));
+            self.0.len() - 1
+        });
+        &mut self.0[index]
+    }
+}
+
+impl Tools {
+    fn new(bundle: &Arc<Bundle>) -> Self {
         let steps = bundle.preprocessing();
         Self {
-            bundle,
+            bundle: Arc::downgrade(bundle),
             resizer: steps.resizer(),
             input: vec![0.0; 3 * steps.size().pixels()],
             sessions: [None, None, None],
         }
-    }
-
-    pub fn sense(&mut self, Captured { origin, valid_for, frozen, content }: Captured) -> Result<Sensed, Condition> {
-        let (rgb, resize) = match content {
-            Content::Resized(rgb, took) => (rgb, took),
-            Content::File(file) => {
-                let (rgb, took) = timed(|| guarded(|| self.shrink(&file)));
-                (rgb?, took)
-            }
-        };
-        let (uncertainty, took) = timed(|| self.infer(Role::SensorNet, &rgb, |output| output[0]));
-        let uncertainty = uncertainty?;
-        let timings = Timings { resize, sensornet: uncertainty.map(|_| took), ..Timings::default() };
-        let reasons = self.bundle.rule().early(uncertainty)
-            | those_that_hold([(Reason::Blank, is_blank(&rgb)), (Reason::Frozen, frozen)]);
-        Ok(Sensed { origin, valid_for, rgb: rgb.into(), uncertainty, reasons, timings })
     }
 
     fn shrink(&mut self, file: &PictureFile) -> Result<Vec<u8>, Condition> {
@@ -90,15 +121,15 @@ impl<'a> Workbench<'a> {
         Ok(rgb)
     }
 
-    /// `None` where the classifier's output is not valid.
-    pub fn classify(&mut self, role: Role, rgb: &[u8]) -> Result<Option<Opinion>, Condition> {
-        let kind = self.bundle.score_kind();
-        Ok(self.infer(role, rgb, |output| Opinion::new(output, kind))?.flatten())
-    }
-
     /// `None` where the bundle has no such network.
-    fn infer<T>(&mut self, role: Role, rgb: &[u8], read: impl FnOnce(&[f32]) -> T) -> Result<Option<T>, Condition> {
-        let Some(member) = self.bundle.member(role) else { return Ok(None) };
+    fn infer<T>(
+        &mut self,
+        bundle: &Bundle,
+        role: Role,
+        rgb: &[u8],
+        read: impl FnOnce(&[f32]) -> T,
+    ) -> Result<Option<T>, Condition> {
+        let Some(member) = bundle.member(role) else { return Ok(None) };
         let failed = |error| Condition::new(State::Crashed, format_args!("{}.onnx failed: {error}", role.name()));
         guarded(|| {
             // A session that fails is not put back, so the next frame gets a fresh one.

@@ -7,26 +7,59 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::health::{Condition, Monitor};
+use super::judge::{Judge, verdict};
+use super::settle::Settling;
 use super::work::Sensed;
-use crate::{Bundle, Early, Event, Opinion, Origin, Pixels, Reason, Role, Scores, State, Verdict};
+use crate::{Early, Event, Opinion, Origin, Reason, Role, Scores, State, Verdict};
+
+/// What a busy machine may add to a read's time before the source is taken to hang.
+const READ_SLACK: Duration = Duration::from_millis(250);
+/// Opening a USB camera can block for seconds. A read that overruns by more than this will never end.
+const READ_LIMIT: Duration = Duration::from_secs(30);
 
 /// To be carried out in order: that is what puts a frame's `early` event out before its task net starts.
 #[expect(clippy::large_enum_variant, reason = "a box would cost an allocation for each event")]
 pub(super) enum Action {
     Emit(Event),
-    Classify { frame: u64, role: Role, rgb: Arc<Vec<u8>> },
+    Classify { frame: u64, role: Role, rgb: Arc<Vec<u8>>, judge: Arc<Judge> },
 }
 
-pub(super) struct Lane<'a> {
-    bundle: &'a Bundle,
-    /// The most frames in flight.
-    window: usize,
+/// What bounds the frames in flight.
+#[derive(Clone, Copy)]
+pub(super) enum Window {
+    Frames(usize),
+    /// A live frame starts only when there is a thread for it, since a newer one may come while it would queue.
+    Threads(usize),
+}
+
+/// What a live camera's own thread is doing.
+pub(super) enum Reader {
+    Unwatched,
+    Reading {
+        until: Duration,
+        next_frame: u64,
+    },
+    Sensing {
+        since: Duration,
+        origin: Origin,
+    },
+    /// Only a restart brings the camera back.
+    Crashed(Duration),
+}
+
+pub(super) struct Lane {
+    window: Window,
     /// In frame order.
     slots: VecDeque<Slot>,
     /// The newest live frame that has not found room.
     waiting: Option<Sensed>,
     /// Frames before this one were captured before the camera was last lost.
     lost_before: u64,
+    /// When the oldest frame in flight became the oldest.
+    progressed: Duration,
+    settling: Settling,
+    closed: bool,
+    pub reader: Reader,
     pub monitor: Monitor,
     pub actions: Vec<Action>,
 }
@@ -54,22 +87,54 @@ struct Answers {
     model: Option<Opinion>,
 }
 
-impl<'a> Lane<'a> {
-    pub fn new(bundle: &'a Bundle, monitor: Monitor, window: usize) -> Self {
-        Self { bundle, window, slots: VecDeque::new(), waiting: None, lost_before: 0, monitor, actions: Vec::new() }
+impl Lane {
+    pub fn new(monitor: Monitor, window: Window) -> Self {
+        Self {
+            window,
+            slots: VecDeque::new(),
+            waiting: None,
+            lost_before: 0,
+            progressed: Duration::ZERO,
+            settling: Settling::default(),
+            closed: false,
+            reader: Reader::Unwatched,
+            monitor,
+            actions: Vec::new(),
+        }
     }
 
     pub fn has_room(&self) -> bool {
-        self.slots.len() < self.window
+        let networks = |slot: &Slot| match &slot.stage {
+            Stage::Classifying { sensed, .. } => sensed.judge.classifiers().count(),
+            _ => 1,
+        };
+        match self.window {
+            Window::Frames(frames) => self.slots.len() < frames,
+            Window::Threads(threads) => self.slots.iter().map(networks).sum::<usize>() < threads,
+        }
     }
 
     pub fn is_idle(&self) -> bool {
         self.slots.is_empty()
     }
 
+    pub fn is_closed(&self) -> bool {
+        self.closed
+    }
+
+    /// For how long work has been waiting without any getting done.
+    pub fn stuck_for(&self, now: Duration) -> Duration {
+        let reader = match self.reader {
+            Reader::Unwatched => now,
+            Reader::Reading { until, .. } => until + READ_LIMIT,
+            Reader::Sensing { since, .. } | Reader::Crashed(since) => since,
+        };
+        now.saturating_sub(if self.is_idle() { reader } else { reader.min(self.progressed) })
+    }
+
     /// Keeps a replayed frame's place while it is sensed.
-    pub fn reserve(&mut self, origin: Origin) {
-        self.slots.push_back(Slot { origin, stage: Stage::Sensing });
+    pub fn reserve(&mut self, origin: Origin, now: Duration) {
+        self.admit(Slot { origin, stage: Stage::Sensing }, now);
     }
 
     pub fn sensed(&mut self, frame: u64, result: Result<Sensed, Condition>, now: Duration) {
@@ -120,15 +185,37 @@ impl<'a> Lane<'a> {
         self.actions.extend(self.monitor.report(condition, origin, now).map(Action::Emit));
     }
 
-    /// Notices a worker that hangs, and keeps up the heartbeat.
+    /// Notices a thread that hangs, and keeps up the heartbeat.
     pub fn tick(&mut self, now: Duration) {
-        if let Some(Slot { origin, .. }) = self.slots.front()
+        let mut oldest = self.slots.front().map(|slot| &slot.origin);
+        if let Reader::Sensing { origin, .. } = &self.reader {
+            oldest = oldest.or(Some(origin));
+        }
+        if let Reader::Reading { until, next_frame } = self.reader
+            && now > until + READ_SLACK
+            && self.monitor.state() != Some(State::Lost)
+        {
+            self.lose(Condition::new(State::Lost, "reading from it hangs; see the kernel's log"), next_frame, now);
+        } else if let Some(origin) = oldest
             && origin.frame >= self.lost_before
             && origin.deadline.is_some_and(|deadline| now > origin.captured + deadline)
         {
             self.report(late(origin), None, now);
         }
         self.actions.extend(self.monitor.heartbeat(now).map(Action::Emit));
+    }
+
+    /// Queues the camera's last event. Whatever is queued in a later call is not to be sent.
+    pub fn close(&mut self, condition: Condition, now: Duration) {
+        self.closed = true;
+        self.actions.push(Action::Emit(self.monitor.close(condition, now)));
+    }
+
+    fn admit(&mut self, slot: Slot, now: Duration) {
+        if self.is_idle() {
+            self.progressed = now;
+        }
+        self.slots.push_back(slot);
     }
 
     fn stage_of(&mut self, frame: u64) -> Option<&mut Stage> {
@@ -148,6 +235,7 @@ impl<'a> Lane<'a> {
         }
         let finished = |slot: &mut Slot| matches!(slot.stage, Stage::Failed(_) | Stage::Classifying { due: 0, .. });
         while let Some(Slot { origin, stage }) = self.slots.pop_front_if(finished) {
+            self.progressed = now;
             match stage {
                 Stage::Classifying { sensed, answers: Ok(answers), .. } => self.conclude(sensed, answers, now),
                 Stage::Classifying { answers: Err(fault), .. } | Stage::Failed(fault) => {
@@ -160,17 +248,18 @@ impl<'a> Lane<'a> {
             && let Some(sensed) = self.waiting.take()
         {
             let slot = Slot { origin: sensed.origin.clone(), stage: self.start(sensed) };
-            self.slots.push_back(slot);
+            self.admit(slot, now);
         }
     }
 
     fn start(&mut self, sensed: Sensed) -> Stage {
         let mut due = 0;
-        for member in self.bundle.members().iter().filter(|member| member.role != Role::SensorNet) {
+        for role in sensed.judge.classifiers() {
             self.actions.push(Action::Classify {
                 frame: sensed.origin.frame,
-                role: member.role,
+                role,
                 rgb: sensed.rgb.clone(),
+                judge: sensed.judge.clone(),
             });
             due += 1;
         }
@@ -178,9 +267,11 @@ impl<'a> Lane<'a> {
     }
 
     fn conclude(&mut self, sensed: Sensed, Answers { task, model }: Answers, now: Duration) {
-        let whole = model.is_some() == self.bundle.member(Role::ModelNet).is_some();
+        let whole = model.is_some() == sensed.judge.bundle.member(Role::ModelNet).is_some();
         let scores = task.filter(|_| whole).map(|task| Scores::new(&task, sensed.uncertainty, model.as_ref()));
-        let mut verdict = verdict(self.bundle, sensed, scores);
+        let span = sensed.judge.timing.settle;
+        let mut verdict = verdict(sensed, scores);
+        self.steady(&mut verdict, span);
         let lost = verdict.origin.frame < self.lost_before;
         if lost {
             verdict.reasons |= Reason::CameraLost;
@@ -190,6 +281,18 @@ impl<'a> Lane<'a> {
             self.report(condition(&verdict), None, now);
         }
         self.actions.push(Action::Emit(Event::Verdict(verdict)));
+    }
+
+    fn steady(&mut self, Verdict { origin, label, reasons, .. }: &mut Verdict, span: Duration) {
+        // A picture's verdict is its own.
+        let Some(stream_time) = origin.stream_time else { return };
+        let time = if origin.deadline.is_some() { origin.captured } else { stream_time };
+        // A frozen stream has had its own wait.
+        if !(*reasons - Reason::Frozen).is_empty() {
+            self.settling.warn(time, span);
+        } else if label.as_ref().is_some_and(|label| self.settling.holds(time, label)) {
+            *reasons |= Reason::Unsettled;
+        }
     }
 }
 
@@ -201,32 +304,6 @@ fn early(Sensed { origin, uncertainty, reasons, .. }: &Sensed, now: Duration) ->
         reasons: *reasons,
         latency: now.saturating_sub(origin.captured),
     }))
-}
-
-/// A verdict that has yet to be settled.
-fn verdict(bundle: &Bundle, sensed: Sensed, scores: Option<Scores>) -> Verdict {
-    let model = scores.and_then(|scores| scores.model);
-    // Whatever the networks say of a blank frame, its label is a guess.
-    let least_risk =
-        if sensed.reasons.contains(Reason::Blank) { 1.0 - 1.0 / bundle.labels().len() as f32 } else { 0.0 };
-    Verdict {
-        origin: sensed.origin,
-        label: scores.map(|scores| bundle.labels()[scores.class].clone()),
-        confidence: scores.map(|scores| scores.confidence),
-        sensor_uncertainty: sensed.uncertainty,
-        model_uncertainty: model.map(|model| model.uncertainty),
-        disagreement: model.map(|model| model.disagreement),
-        risk: scores.and_then(|scores| bundle.rule().risk(&scores)).map(|risk| risk.max(least_risk)),
-        reliable: false,
-        reasons: sensed.reasons | bundle.rule().verdict(scores.as_ref()),
-        latency: Duration::ZERO,
-        valid_for: sensed.valid_for,
-        picture: Pixels { size: bundle.preprocessing().size(), rgb: sensed.rgb },
-        bundle: bundle.hash().into(),
-        thresholds: bundle.rule().0.ok().map(|calibration| calibration.thresholds),
-        timings: sensed.timings,
-        scores,
-    }
 }
 
 /// What a verdict says of its stream.

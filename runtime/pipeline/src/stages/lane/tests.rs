@@ -1,13 +1,15 @@
 use std::path::Path;
+use std::sync::LazyLock;
 
 use super::*;
-use crate::{Reasons, ScoreKind};
+use crate::{Bundle, Reasons, ScoreKind, Timing};
 
 const DEADLINE_MS: u64 = 100;
 
-fn bundle() -> Bundle {
-    Bundle::open(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format1")).unwrap()
-}
+static JUDGE: LazyLock<Arc<Judge>> = LazyLock::new(|| {
+    let bundle = Bundle::open(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format1")).unwrap();
+    Judge::new(bundle.into(), Timing::default()).into()
+});
 
 fn at(millis: u64) -> Duration {
     Duration::from_millis(millis)
@@ -26,6 +28,7 @@ fn sensed(frame: u64, live: bool) -> Sensed {
     };
     Sensed {
         origin,
+        judge: JUDGE.clone(),
         valid_for: None,
         rgb: Arc::default(),
         uncertainty: Some(0.0),
@@ -55,8 +58,8 @@ fn actions(lane: &mut Lane) -> String {
     lane.actions.drain(..).map(describe).collect::<Vec<_>>().join("; ")
 }
 
-fn live_lane(bundle: &Bundle) -> Lane<'_> {
-    let mut lane = Lane::new(bundle, Monitor::new("front".into(), true), 1);
+fn live_lane() -> Lane {
+    let mut lane = Lane::new(Monitor::new("front".into(), true), Window::Threads(2));
     lane.offer(sensed(0, true), at(0));
     assert_eq!(actions(&mut lane), "early 0; task 0; modelnet 0");
     lane
@@ -64,9 +67,8 @@ fn live_lane(bundle: &Bundle) -> Lane<'_> {
 
 #[test]
 fn a_replay_keeps_its_order_whichever_work_finishes_first() {
-    let bundle = bundle();
-    let mut lane = Lane::new(&bundle, Monitor::new("front".into(), false), 3);
-    (0..3).for_each(|frame| lane.reserve(sensed(frame, false).origin));
+    let mut lane = Lane::new(Monitor::new("front".into(), false), Window::Frames(3));
+    (0..3).for_each(|frame| lane.reserve(sensed(frame, false).origin, at(0)));
     assert!(!lane.has_room());
     lane.sensed(2, Ok(sensed(2, false)), at(5));
     lane.sensed(1, Err(Condition::new(State::Unreadable, "")), at(5));
@@ -82,8 +84,7 @@ fn a_replay_keeps_its_order_whichever_work_finishes_first() {
 
 #[test]
 fn live_frames_are_announced_at_once_and_the_newest_wins() {
-    let bundle = bundle();
-    let mut lane = live_lane(&bundle);
+    let mut lane = live_lane();
     (1..4).for_each(|frame| lane.offer(sensed(frame, true), at(frame)));
     assert_eq!(actions(&mut lane), "early 1; early 2; early 3");
     classify(&mut lane, 0, 5);
@@ -92,8 +93,7 @@ fn live_frames_are_announced_at_once_and_the_newest_wins() {
 
 #[test]
 fn a_hung_worker_is_reported_and_its_verdict_is_late() {
-    let bundle = bundle();
-    let mut lane = live_lane(&bundle);
+    let mut lane = live_lane();
     lane.tick(at(DEADLINE_MS));
     assert_eq!(actions(&mut lane), "");
     lane.tick(at(DEADLINE_MS + 1));
@@ -106,8 +106,7 @@ fn a_hung_worker_is_reported_and_its_verdict_is_late() {
 
 #[test]
 fn no_reliable_verdict_follows_the_loss_of_its_camera() {
-    let bundle = bundle();
-    let mut lane = live_lane(&bundle);
+    let mut lane = live_lane();
     lane.lose(Condition::new(State::Lost, ""), 1, at(50));
     classify(&mut lane, 0, 60);
     lane.tick(at(1049));
@@ -121,10 +120,39 @@ fn no_reliable_verdict_follows_the_loss_of_its_camera() {
 
 #[test]
 fn a_crash_in_either_classifier_costs_the_frame_its_verdict() {
-    let bundle = bundle();
-    let mut lane = live_lane(&bundle);
+    let mut lane = live_lane();
     lane.classified(0, Role::ModelNet, Err(Condition::new(State::Crashed, "")), at(0), at(1));
     lane.classified(0, Role::Task, Ok(Opinion::new(&[20.0, 0.0, 0.0], ScoreKind::Logits)), at(0), at(2));
     assert_eq!(actions(&mut lane), "Crashed, 0 dropped");
     assert_eq!(lane.monitor.failures.count, 1);
+}
+
+#[test]
+fn only_work_that_does_not_finish_is_stuck() {
+    let mut lane = live_lane();
+    lane.offer(sensed(4000, true), at(4000));
+    assert_eq!(lane.stuck_for(at(5000)), at(5000), "frames that keep coming are no progress");
+    classify(&mut lane, 0, 5000);
+    assert_eq!(lane.stuck_for(at(5001)), at(1));
+    classify(&mut lane, 4000, 5002);
+    lane.reader = Reader::Reading { until: at(99_000), next_frame: 4001 };
+    assert_eq!(lane.stuck_for(at(99_000)), at(0), "nor is a camera without frames any work");
+}
+
+#[test]
+fn a_hung_sensornet_is_late_and_stuck() {
+    let mut lane = Lane::new(Monitor::new("front".into(), true), Window::Threads(2));
+    lane.reader = Reader::Sensing { since: at(0), origin: sensed(0, true).origin };
+    lane.tick(at(DEADLINE_MS + 1));
+    assert_eq!((actions(&mut lane).as_str(), lane.stuck_for(at(700))), ("Late, 0 dropped", at(700)));
+}
+
+#[test]
+fn a_hung_driver_loses_its_camera_long_before_it_is_stuck() {
+    let mut lane = live_lane();
+    lane.reader = Reader::Reading { until: at(100), next_frame: 1 };
+    lane.tick(at(101) + READ_SLACK);
+    classify(&mut lane, 0, 400);
+    assert_eq!(actions(&mut lane), "Lost, 0 dropped; [CameraLost, Late] 0");
+    assert_eq!([100, 107].map(|end| lane.stuck_for(at(end) + READ_LIMIT)), [at(0), at(7)]);
 }
