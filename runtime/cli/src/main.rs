@@ -6,6 +6,7 @@ mod calibrate;
 mod check;
 mod config;
 mod demo;
+mod deploy;
 mod infer;
 mod inspect;
 mod load;
@@ -18,12 +19,13 @@ mod roster;
 mod run;
 mod schedule;
 mod signals;
+mod status;
 mod systemd;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use forewarn_outputs::printable;
 
 /// A camera classifier that says, with every label, whether it can be trusted.
@@ -48,6 +50,12 @@ enum Command {
     Bench(bench::Args),
     /// List a network's layers and the kernels that compute them
     Inspect(inspect::Args),
+    /// Install or upgrade the service on a board, over SSH
+    Deploy(deploy::Args),
+    /// Ask the running service whether its cameras give verdicts
+    Status(status::Args),
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 fn main() -> ExitCode {
@@ -66,6 +74,9 @@ fn main() -> ExitCode {
         Command::Infer(args) => args.execute(),
         Command::Bench(args) => args.execute(),
         Command::Inspect(args) => args.execute(),
+        Command::Deploy(args) => args.execute(),
+        Command::Status(args) => args.execute(),
+        Command::Completions { shell } => print_completions(shell),
     };
     match result {
         Err(error) if !is_closed_pipe(&error) => {
@@ -74,6 +85,12 @@ fn main() -> ExitCode {
         }
         _ => ExitCode::SUCCESS,
     }
+}
+
+fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "forewarn", &mut script);
+    Ok(io::stdout().write_all(&script)?)
 }
 
 fn is_closed_pipe(error: &anyhow::Error) -> bool {
