@@ -43,10 +43,24 @@ def events(command: list[str], source: list[str | Path]) -> list[dict[str, Any]]
     return sorted(timeless, key=lambda event: (event["event"], event["frame"] if event["event"] == "early" else 0))
 
 
+def check_replay(board: list[str], desk: list[str], source: list[str | Path], folder: Path) -> None:
+    """A flight recording made on one architecture gives the other its verdicts, to the last digit."""
+    flown = events(board, [*source, "--flight-recorder", folder])
+    [recording] = folder.iterdir()
+    flown, replayed = (
+        [event | {"camera": None} for event in run if event["event"] == "verdict"]
+        for run in (flown, events(desk, [recording]))
+    )
+    if flown != replayed:
+        sys.exit(f"The replay differs.\non the board: {flown}\nat the desk: {replayed}")
+    print(f"a flight recording: the same {len(flown)} verdicts")
+
+
 def main(native: str, aarch64: str) -> None:
+    emulated = ["qemu-aarch64", "-cpu", "cortex-a53", aarch64]
     with TemporaryDirectory() as folder:
         for source in sources(Path(folder)):
-            here, there = events([native], source), events(["qemu-aarch64", "-cpu", "cortex-a53", aarch64], source)
+            here, there = events([native], source), events(emulated, source)
             confidences = [event["confidence"] for event in here if event["event"] == "verdict"]
             if len(confidences) != FRAMES or len(set(confidences)) < FRAMES // 2:
                 sys.exit(f"{source[0]}: expected {FRAMES} varied verdicts, and got the confidences {confidences}")
@@ -54,6 +68,7 @@ def main(native: str, aarch64: str) -> None:
                 if ours != theirs:
                     sys.exit(f"The architectures differ.\nx86-64:  {ours}\naarch64: {theirs}")
             print(f"{Path(source[0]).name}: the same {len(here)} events")
+        check_replay(emulated, [native], source, Path(folder, "flight"))
 
 
 if __name__ == "__main__":

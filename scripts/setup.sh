@@ -73,3 +73,26 @@ pip_install() {
   [ -x "$ROOT/.venv/bin/pip" ] || python3 -m venv "$ROOT/.venv"
   "$ROOT/.venv/bin/pip" install --quiet --no-compile "$@" >&2
 }
+
+need_browser() {
+  has chromium || install_packages chromium fonts-dejavu-core
+  need_python
+  pip_install playwright
+}
+
+# Taken out of Debian's package, since installing that would start a Prometheus server.
+need_promtool() {
+  local folder=${XDG_CACHE_HOME:-$HOME/.cache}/forewarn/promtool
+  PATH=$PATH:$folder
+  ! has promtool || return 0
+  # Installing anything fetches the lists that the download needs.
+  apt-cache show prometheus &>/dev/null || install_packages apt
+  mkdir -p "$folder"
+  (cd "$folder" && apt-get download -qq prometheus &&
+    dpkg-deb --fsys-tarfile prometheus_*.deb | tar -x --strip-components=3 ./usr/bin/promtool && rm prometheus_*.deb)
+}
+
+need_mosquitto() {
+  PATH=$PATH:/usr/sbin
+  has mosquitto && has mosquitto_sub && has openssl || install_packages mosquitto mosquitto-clients openssl
+}

@@ -33,7 +33,7 @@ use forewarn_outputs::printable;
 #[command(name = "forewarn", version)]
 enum Command {
     /// Show the built-in bundle on a built-in clip
-    Demo,
+    Demo(demo::Args),
     /// Judge frames from cameras, video or pictures
     Run(run::Args),
     /// Validate a configuration and its bundles, and test the kernels
@@ -65,7 +65,7 @@ fn main() -> ExitCode {
         })
         .init();
     let result = match Command::parse() {
-        Command::Demo => demo::execute(),
+        Command::Demo(args) => args.execute(),
         Command::Run(args) => args.execute(),
         Command::Check(args) => args.execute(),
         Command::Bundle(args) => args.execute(),

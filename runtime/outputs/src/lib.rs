@@ -28,7 +28,7 @@ use forewarn_pipeline::{Event, Sink};
 pub use self::config::{Broker, Config, HttpConfig, Listen, MqttConfig, RecorderConfig, SocketConfig, TcpConfig};
 use self::format::{Format, JsonLines};
 pub use self::recorder::Replay;
-use self::stream::Stream;
+use self::stream::{Pace, Stream};
 pub use self::text::printable;
 
 /// How long a listener rests when it cannot accept, as when the process is out of file descriptors.
@@ -94,8 +94,8 @@ impl Outputs {
     }
 
     pub fn print_to(&mut self, destination: OwnedFd, style: Style) -> io::Result<()> {
-        let live = self.live;
-        let stream = |format: Box<dyn Format>| Stream::new(destination, format, &[], live);
+        let pace = if self.live { Pace::Live } else { Pace::Replay };
+        let stream = |format: Box<dyn Format>| Stream::new(destination, format, &[], pace);
         match style {
             Style::Json => self.result = Some(stream(Box::new(JsonLines))?),
             Style::Text => self.result = Some(stream(Box::<text::Text>::default())?),

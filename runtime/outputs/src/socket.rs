@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use socket2::Socket;
 
 use crate::latest::Latest;
-use crate::stream::Stream;
+use crate::stream::{Pace, Stream};
 use crate::{JsonLines, Listen, Output, about, listen};
 
 const MAX_CLIENTS: usize = 16;
@@ -92,7 +92,8 @@ impl Audience {
         // A Unix socket has no such option.
         _ = client.set_tcp_nodelay(true);
         let opening = self.latest.opening(monotonic_now());
-        self.clients.push(Stream::new(client.into(), Box::new(JsonLines), &opening, live)?.into());
+        let pace = if live { Pace::Live } else { Pace::Bulk };
+        self.clients.push(Stream::new(client.into(), Box::new(JsonLines), &opening, pace)?.into());
         Ok(true)
     }
 }

@@ -22,7 +22,8 @@ const PIPE_BYTES: usize = 4096;
 /// A write stops gathering lines here, so that a pipe takes it whole.
 const BATCH_BYTES: usize = PIPE_BYTES / 2;
 /// A file is a log, and loses no event unless its disk falls this far behind.
-const FILE_BATCH_BYTES: usize = 256 << 10;
+const LONG_BATCH_BYTES: usize = 256 << 10;
+const BULK_DELAY: Duration = Duration::from_millis(20);
 /// How soon the thread of a dropped stream ends, when its consumer is not reading.
 const LINGER: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 
@@ -30,8 +31,17 @@ const LINGER: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 /// thread of this stream's own writes out as the consumer makes room.
 pub(crate) struct Stream(Arc<Shared>);
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Pace {
+    Live,
+    Replay,
+    /// A replay whose events may wait for `BULK_DELAY`. Waking a consumer for each costs a share of a fast frame.
+    Bulk,
+}
+
 struct Shared {
     file: File,
+    pace: Pace,
     is_socket: bool,
     /// A terminal or a disk can block a write that it said it was ready for. Live, only the stream's thread risks that.
     is_left_to_thread: bool,
@@ -51,19 +61,20 @@ struct State {
 
 impl Stream {
     /// The `opening` events are written first, as they are.
-    pub fn new(destination: OwnedFd, mut format: Box<dyn Format>, opening: &[Event], live: bool) -> io::Result<Self> {
+    pub fn new(destination: OwnedFd, mut format: Box<dyn Format>, opening: &[Event], pace: Pace) -> io::Result<Self> {
         let file = File::from(destination);
         let kind = file.metadata()?.file_type();
-        if live {
+        if pace == Pace::Live {
             shorten_buffer(&file);
         }
         let mut lines = Vec::new();
         opening.iter().try_for_each(|event| format.write(event, &mut lines))?;
-        let batch_bytes = if kind.is_file() { FILE_BATCH_BYTES } else { BATCH_BYTES };
+        let batch_bytes = if kind.is_file() || pace == Pace::Bulk { LONG_BATCH_BYTES } else { BATCH_BYTES };
         let shared = Arc::new(Shared {
             file,
+            pace,
             is_socket: kind.is_socket(),
-            is_left_to_thread: live && !kind.is_socket() && !kind.is_fifo(),
+            is_left_to_thread: pace == Pace::Bulk || pace == Pace::Live && !kind.is_socket() && !kind.is_fifo(),
             state: Mutex::new(State { format, backlog: Backlog::default(), lines, batch_bytes, closed: None }),
             changed: Condvar::new(),
         });
@@ -139,9 +150,12 @@ impl Shared {
         while state.closed.is_none() {
             if !state.is_behind() {
                 self.changed.wait(&mut state);
+                if self.pace == Pace::Bulk {
+                    MutexGuard::unlocked(&mut state, || thread::sleep(BULK_DELAY));
+                }
             } else if MutexGuard::unlocked(&mut state, || self.is_ready(PollFlags::OUT, &LINGER)) {
                 let written = state.gather().and_then(|()| {
-                    let lines = state.lines[..state.lines.len().min(PIPE_BYTES)].to_vec();
+                    let lines = state.lines.clone();
                     MutexGuard::unlocked(&mut state, || self.write(&lines))
                 });
                 state.advance(written);
@@ -156,7 +170,8 @@ impl Shared {
         } else if self.is_socket {
             Ok(rustix::net::send(&self.file, lines, SendFlags::DONTWAIT | SendFlags::NOSIGNAL)?)
         } else {
-            (&self.file).write(&lines[..lines.len().min(PIPE_BYTES)])
+            let limit = if self.is_left_to_thread { lines.len() } else { PIPE_BYTES };
+            (&self.file).write(&lines[..lines.len().min(limit)])
         }
     }
 

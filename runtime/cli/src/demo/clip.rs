@@ -108,13 +108,18 @@ fn gaussian(random: &mut fastrand::Rng) -> f32 {
 pub struct Player {
     shots: &'static [Shot],
     played: usize,
+    is_endless: bool,
     /// When the next frame is due.
     due: Option<Duration>,
 }
 
 impl Player {
     pub fn new(shots: &'static [Shot], paced: bool) -> Self {
-        Self { shots, played: 0, due: paced.then(monotonic_now) }
+        Self { shots, played: 0, is_endless: false, due: paced.then(monotonic_now) }
+    }
+
+    pub fn endless(shots: &'static [Shot]) -> Self {
+        Self { is_endless: true, ..Self::new(shots, true) }
     }
 }
 
@@ -124,7 +129,8 @@ impl Feed for Player {
             thread::sleep(due.saturating_sub(monotonic_now()));
             *due = monotonic_now() + PERIOD;
         }
-        let Some(shot) = self.shots.get(self.played) else { return Ok(Next::Ended) };
+        let index = if self.is_endless { self.played % self.shots.len() } else { self.played };
+        let Some(shot) = self.shots.get(index) else { return Ok(Next::Ended) };
         let layout = Layout::new(Format::Rgb, Size { width: SIDE, height: SIDE });
         let frame = layout.and_then(|layout| Frame::new(layout, &shot.rgb)).expect("shots are of this layout");
         let time = PERIOD * self.played as u32;

@@ -26,6 +26,7 @@ const REASONS = {
   contradicted: "ModelNet prefers another label.",
   low_confidence: "The classifier is unsure.",
   high_risk: "The label is more likely wrong than right.",
+  unsettled: "There were warnings a moment ago.",
 };
 
 const main = document.querySelector("main");
@@ -67,7 +68,7 @@ function drawChart(chart, { key, limit, title, question }, { trend, thresholds, 
   const value = points.at(-1)?.[key].toFixed(2) ?? "not measured";
   say(chart, ".title", title);
   say(chart, ".question", question);
-  say(chart, ".value", threshold === null ? value : `${value} / ${threshold.toFixed(2)}`);
+  say(chart, ".value", threshold === null ? value : `${value}, threshold ${threshold.toFixed(2)}`);
 }
 
 function showVerdict(card, tone, trust, why, label = null, numbers = []) {
