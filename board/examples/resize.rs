@@ -22,7 +22,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut rgb = vec![0; size.pixels() * 3];
     let start = Instant::now();
     for _ in 0..runs {
-        black_box((resizer.resize(black_box(frame), &mut rgb), is_blank(&rgb)));
+        black_box((resizer.resize(black_box(frame), &mut rgb), is_blank(&rgb, size)));
     }
     println!("{:?} a frame", start.elapsed() / runs.max(1));
     Ok(())

@@ -11,6 +11,9 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::time::{ClockId, clock_gettime};
 
+/// How often a source that has gone is looked for.
+pub(crate) const RETRY: Duration = Duration::from_millis(250);
+
 /// The time on `CLOCK_MONOTONIC`, which V4L2 stamps frames with and other processes can read.
 pub fn monotonic_now() -> Duration {
     let now = clock_gettime(ClockId::Monotonic);
@@ -28,6 +31,11 @@ impl Rate {
     /// `None` if either is zero.
     pub fn new(frames: u32, seconds: u32) -> Option<Self> {
         Some(Self { frames: frames.try_into().ok()?, seconds: seconds.try_into().ok()? })
+    }
+
+    /// Frames, and seconds.
+    pub(crate) fn fraction(self) -> (u32, u32) {
+        (self.frames.get(), self.seconds.get())
     }
 
     pub fn per_second(self) -> f64 {

@@ -117,22 +117,3 @@ fn byte(value: i32) -> u8 {
     const BITS: u32 = CHANNEL_BITS + GAIN_BITS;
     ((value + (1 << (BITS - 1))) >> BITS).clamp(0, 255) as u8
 }
-
-/// Whether an RGB picture is one flat colour, give or take specks, noise, and the lens's shading of a bright one.
-pub fn is_blank(rgb: &[u8]) -> bool {
-    let pixels = rgb.as_chunks::<3>().0;
-    (0..3).all(|channel| {
-        let mut counts = [0; 256];
-        pixels.iter().for_each(|pixel| counts[usize::from(pixel[channel])] += 1);
-        // The darkest and the brightest 4% do not count.
-        let is_past_specks = || {
-            let mut seen = 0;
-            move |&count: &usize| {
-                seen += count;
-                seen > pixels.len() / 25
-            }
-        };
-        let ends = counts.iter().position(is_past_specks()).zip(counts.iter().rposition(is_past_specks()));
-        ends.is_none_or(|(low, high)| high - low <= 10 + high / 16)
-    })
-}

@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::frame::Size;
+use crate::options::Encoding;
 use crate::picture::EXTENSIONS;
 use crate::region::Region;
 
@@ -48,12 +49,26 @@ pub enum Problem {
     LostSync(u64),
     #[error("the stream ends in the middle of frame {0}; it was cut short, or its size or format is wrong")]
     Cut(u64),
-    #[error("not a video capture device; a camera often has several nodes, so try the other /dev/video*")]
-    NotACamera,
-    #[error("this camera is multi-planar, which is not supported; pipe its frames in as raw video")]
-    MultiPlanar,
-    #[error("the camera gives no supported uncompressed format, only {0}; pipe it in through ffmpeg")]
+    #[error("there is no JPEG in this stream; check its format")]
+    NoJpeg,
+    #[error("a frame was unusable: {0}")]
+    Spoilt(String),
+    #[error("the program that wrote to it has gone; start it again")]
+    WriterLeft,
+    #[error("not a video capture device: {0}; `forewarn cameras` lists those that are")]
+    NotACamera(&'static str),
+    #[error("the camera gives no supported format, only {0}; pipe it in through ffmpeg")]
     NoUsableFormat(String),
+    #[error("the camera does not give {0}, only {1}; change the format")]
+    FormatNotOffered(Encoding, String),
+    #[error("a camera's region in pixels needs a size to go with it; give one, or give the region in percent")]
+    RegionNeedsSize,
+    #[error("the region is meant for {asked}, and the camera gives {given}; `forewarn cameras` lists its sizes")]
+    RegionOfOtherSize { asked: Size, given: Size },
+    #[error("this is now another camera, {0}; plug the first back in, or restart forewarn to accept this one")]
+    AnotherCamera(String),
+    #[error("the bus has no bandwidth left for this camera; use a smaller size, a lower rate, mjpeg or another port")]
+    NoBandwidth,
     #[error("the camera has gone; check its cable and power")]
     Unplugged,
     #[error("capture failed: {0}; the kernel's log may say why")]

@@ -1,7 +1,7 @@
 //! Pixel formats, and where a frame's channels lie in its bytes.
 
-use std::fmt;
 use std::str::FromStr;
+use std::{array, fmt};
 
 use crate::colour::{Colour, Range};
 use crate::error::Problem;
@@ -69,7 +69,10 @@ pub enum Format {
     Rgba,
     Bgra,
     Grey,
+    Gbr,
 }
+
+const MAX_PLANES: usize = 4;
 
 /// One block of rows. A *cell* is the run of bytes that repeats along a row.
 #[derive(Clone, Copy)]
@@ -98,7 +101,7 @@ const fn channel(plane: usize, first: usize, step: usize) -> Channel {
 
 impl Format {
     /// Each format with its own name and FFmpeg's.
-    const NAMES: [(Self, &str, &str); 19] = [
+    const NAMES: [(Self, &str, &str); 20] = [
         (Self::Yuyv, "yuyv", "yuyv422"),
         (Self::Uyvy, "uyvy", "uyvy422"),
         (Self::Yvyu, "yvyu", "yvyu422"),
@@ -118,6 +121,7 @@ impl Format {
         (Self::Rgba, "rgba", "rgb0"),
         (Self::Bgra, "bgra", "bgr0"),
         (Self::Grey, "grey", "gray"),
+        (Self::Gbr, "gbr", "gbrp"),
     ];
 
     pub fn all() -> impl Iterator<Item = Self> {
@@ -125,7 +129,7 @@ impl Format {
     }
 
     pub(crate) fn is_yuv(self) -> bool {
-        !matches!(self, Self::Rgb | Self::Bgr | Self::Rgba | Self::Bgra | Self::Grey)
+        !matches!(self, Self::Rgb | Self::Bgr | Self::Rgba | Self::Bgra | Self::Grey | Self::Gbr)
     }
 
     pub(crate) fn planes(self) -> &'static [Plane] {
@@ -137,7 +141,7 @@ impl Format {
             Self::Yuv420 | Self::Yvu420 => const { &[FULL, plane(1, 2, 2), plane(1, 2, 2)] },
             Self::Yuv411 => const { &[FULL, plane(1, 4, 1), plane(1, 4, 1)] },
             Self::Yuv422 => const { &[FULL, plane(1, 2, 1), plane(1, 2, 1)] },
-            Self::Yuv444 => &[FULL; 3],
+            Self::Yuv444 | Self::Gbr => &[FULL; 3],
             Self::Yuva444 => &[FULL; 4],
             Self::Rgb | Self::Bgr => const { &[plane(3, 1, 1)] },
             Self::Rgba | Self::Bgra => const { &[plane(4, 1, 1)] },
@@ -164,7 +168,14 @@ impl Format {
             Self::Rgb | Self::Rgba => interleaved([0, 1, 2]),
             Self::Bgr | Self::Bgra => interleaved([2, 1, 0]),
             Self::Grey => [luma; 3],
+            Self::Gbr => [channel(2, 0, 1), luma, channel(1, 0, 1)],
         }
+    }
+
+    /// Across.
+    pub(crate) fn pixels_per_sample(self, channel: Channel) -> usize {
+        let plane = self.planes()[channel.plane];
+        plane.cell_width * channel.step / plane.cell_bytes
     }
 }
 
@@ -186,13 +197,13 @@ impl FromStr for Format {
     }
 }
 
-/// How to read a frame's bytes. Planes follow one another without a gap.
+/// How to read a frame's bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Layout {
     format: Format,
     size: Size,
-    /// Of the first plane, where rows are padded.
-    stride: Option<usize>,
+    /// Of each plane, or zero where its rows are not padded.
+    strides: [usize; MAX_PLANES],
     colour: Colour,
     window: Window,
 }
@@ -202,16 +213,25 @@ impl Layout {
     pub fn new(format: Format, size: Size) -> Result<Self, Problem> {
         let range = if format.is_yuv() { Range::Limited } else { Range::Full };
         let colour = Colour { range, ..Colour::default() };
-        Ok(Self { format, size: size.checked()?, stride: None, colour, window: Window::whole(size) })
+        Ok(Self { format, size: size.checked()?, strides: [0; MAX_PLANES], colour, window: Window::whole(size) })
     }
 
     /// Rows of the first plane lie `stride` bytes apart and, as in V4L2, those of the others in proportion.
     pub fn with_stride(self, stride: usize) -> Result<Self, Problem> {
-        let needed = self.row_bytes(0);
+        let mut others = self.format.planes().iter().enumerate().skip(1);
+        others.try_fold(self.with_plane_stride(0, stride)?, |layout, (index, plane)| {
+            let share = stride / (plane.cell_width / plane.cell_bytes);
+            layout.with_plane_stride(index, share.max(layout.row_bytes(index)))
+        })
+    }
+
+    pub(crate) fn with_plane_stride(mut self, plane: usize, stride: usize) -> Result<Self, Problem> {
+        let needed = self.row_bytes(plane);
         if stride < needed {
             return Err(Problem::ShortStride { needed, stride });
         }
-        Ok(Self { stride: (stride > needed).then_some(stride), ..self })
+        self.strides[plane] = if stride > needed { stride } else { 0 };
+        Ok(self)
     }
 
     pub fn with_colour(self, colour: Colour) -> Self {
@@ -219,7 +239,12 @@ impl Layout {
     }
 
     pub fn with_region(self, region: Region) -> Result<Self, Problem> {
-        Ok(Self { window: region.within(self.size)?, ..self })
+        Ok(self.with_window(region.within(self.size)?))
+    }
+
+    /// `window` must lie within the frame.
+    pub(crate) fn with_window(self, window: Window) -> Self {
+        Self { window, ..self }
     }
 
     /// The region of interest, or else the whole frame.
@@ -239,12 +264,19 @@ impl Layout {
         self.colour
     }
 
-    /// The length of a frame, without any padding after its last row.
+    /// The length of a frame whose planes follow one another, without any padding after its last row.
     pub fn bytes(&self) -> usize {
         let last = self.format.planes().len() - 1;
-        self.offset(last)
-            .saturating_add(self.stride(last).saturating_mul(self.rows(last) - 1))
-            .saturating_add(self.row_bytes(last))
+        self.offset(last).saturating_add(self.plane_bytes(last))
+    }
+
+    /// With that padding.
+    pub(crate) fn padded_bytes(&self) -> usize {
+        self.offset(self.format.planes().len())
+    }
+
+    pub(crate) fn plane_bytes(&self, plane: usize) -> usize {
+        self.stride(plane).saturating_mul(self.rows(plane) - 1).saturating_add(self.row_bytes(plane))
     }
 
     pub(crate) fn rows(&self, plane: usize) -> usize {
@@ -257,12 +289,10 @@ impl Layout {
     }
 
     pub(crate) fn stride(&self, plane: usize) -> usize {
-        let Plane { cell_bytes, cell_width, .. } = self.format.planes()[plane];
-        let padded = self.stride.map(|first| if plane == 0 { first } else { first / (cell_width / cell_bytes) });
-        padded.unwrap_or(0).max(self.row_bytes(plane))
+        self.strides[plane].max(self.row_bytes(plane))
     }
 
-    pub(crate) fn offset(&self, plane: usize) -> usize {
+    fn offset(&self, plane: usize) -> usize {
         (0..plane).map(|earlier| self.stride(earlier).saturating_mul(self.rows(earlier))).fold(0, usize::saturating_add)
     }
 }
@@ -278,19 +308,44 @@ impl fmt::Display for Layout {
 pub struct Frame<'a> {
     layout: Layout,
     bytes: &'a [u8],
+    planes: [&'a [u8]; MAX_PLANES],
 }
 
 impl<'a> Frame<'a> {
+    /// The planes follow one another without a gap.
     pub fn new(layout: Layout, bytes: &'a [u8]) -> Result<Self, Problem> {
-        let (needed, found) = (layout.bytes(), bytes.len());
-        Ok(Self { layout, bytes: bytes.get(..needed).ok_or(Problem::ShortBuffer { needed, found })? })
+        let bytes = first(layout.bytes(), bytes)?;
+        let plane = |plane| &bytes[layout.offset(plane)..][..layout.plane_bytes(plane)];
+        let planes = array::from_fn(|index| if index < layout.format.planes().len() { plane(index) } else { &[] });
+        Ok(Self { layout, bytes, planes })
+    }
+
+    /// From one buffer for all planes, or one for each.
+    pub(crate) fn from_planes(layout: Layout, buffers: &[&'a [u8]]) -> Result<Self, Problem> {
+        if let [bytes] = buffers {
+            return Self::new(layout, bytes);
+        }
+        let mut planes = [&[][..]; MAX_PLANES];
+        for (index, buffer) in buffers.iter().enumerate() {
+            planes[index] = first(layout.plane_bytes(index), buffer)?;
+        }
+        Ok(Self { layout, bytes: planes[0], planes })
     }
 
     pub fn layout(&self) -> Layout {
         self.layout
     }
 
+    /// All of them, or the first plane's where a camera keeps its planes apart.
     pub fn bytes(&self) -> &'a [u8] {
         self.bytes
     }
+
+    pub(crate) fn plane(&self, index: usize) -> &'a [u8] {
+        self.planes[index]
+    }
+}
+
+fn first(needed: usize, bytes: &[u8]) -> Result<&[u8], Problem> {
+    bytes.get(..needed).ok_or(Problem::ShortBuffer { needed, found: bytes.len() })
 }

@@ -18,30 +18,35 @@
 //!         Next::TimedOut | Next::Spoilt(_) | Next::Lost(_) => continue,
 //!         Next::Ended => break,
 //!     };
-//!     println!("{fingerprint:?}, blank: {}", is_blank(&rgb));
+//!     println!("{fingerprint:?}, blank: {}", is_blank(&rgb, size));
 //! }
 //! # Ok::<(), forewarn_board::Error>(())
 //! ```
 
+mod blank;
 mod camera;
 mod clock;
 mod colour;
 mod error;
 mod frame;
+mod mjpeg;
 mod options;
 mod picture;
+mod recording;
 mod region;
 mod resize;
 mod source;
 mod stream;
-mod y4m;
 
+pub use blank::is_blank;
+pub use camera::{Abilities, Choices, Identity, Node, Offer, list_cameras};
 pub use clock::{Rate, monotonic_now};
-pub use colour::{Colour, Matrix, Range, is_blank};
+pub use colour::{Colour, Matrix, Range};
 pub use error::{Error, Problem};
 pub use frame::{Format, Frame, Layout, Size};
 pub use options::{Encoding, Options};
 pub use picture::{Picture, PictureFile, list_pictures};
+pub use recording::Recording;
 pub use region::{Region, Window};
 pub use resize::{Fingerprint, Fit, Resizer, Target};
 pub use source::{Capture, Kind, Next, Source};

@@ -9,7 +9,7 @@ use crate::clock::Rate;
 use crate::colour::{Colour, Matrix, Range};
 use crate::error::Problem;
 use crate::frame::{Format, Layout, Size};
-use crate::region::Region;
+use crate::region::{Region, Window};
 
 /// Each value parses from the same text with `FromStr` and with serde.
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Deserialize)]
@@ -32,6 +32,15 @@ pub struct Options {
 }
 
 impl Options {
+    /// The part that counts of a frame of this size.
+    pub(crate) fn window(&self, frame: Size) -> Result<Window, Problem> {
+        self.region.map_or(Ok(Window::whole(frame)), |region| region.within(frame))
+    }
+
+    pub(crate) fn has_region_in_pixels(&self) -> bool {
+        self.region.is_some_and(|region| !region.is_relative())
+    }
+
     /// `layout`, with the user's colour and region.
     pub(crate) fn apply(&self, layout: Layout) -> Result<Layout, Problem> {
         let Colour { matrix, range } = layout.colour();

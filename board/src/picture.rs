@@ -107,10 +107,7 @@ fn decode(mut reader: ImageReader<impl BufRead + Seek>) -> Result<(DynamicImage,
 
 /// Calls `image`'s own decoder directly, since `image` has it fill in what a cut file lacks.
 fn decode_jpeg(contents: impl BufRead + Seek) -> Result<(DynamicImage, Orientation), Problem> {
-    // The portable routines give the same pixels on every architecture.
-    let options = DecoderOptions::default().set_use_unsafe(false).set_strict_mode(false);
-    let options = options.set_max_width(usize::MAX).set_max_height(usize::MAX);
-    let mut decoder = JpegDecoder::new_with_options(contents, options);
+    let mut decoder = JpegDecoder::new_with_options(contents, jpeg_options().set_strict_mode(false));
     decoder.set_incremental_mode(true);
     decoder.decode_headers().map_err(bad)?;
     let (width, height) = decoder.dimensions().unwrap_or_default();
@@ -119,6 +116,11 @@ fn decode_jpeg(contents: impl BufRead + Seek) -> Result<(DynamicImage, Orientati
     decoder.decode_into(&mut rgb).map_err(bad)?;
     let orientation = decoder.exif().and_then(|exif| Orientation::from_exif_chunk(exif));
     Ok((rgb.into(), orientation.unwrap_or(Orientation::NoTransforms)))
+}
+
+/// The portable routines give the same pixels on every architecture. The caller checks the size.
+pub(crate) fn jpeg_options() -> DecoderOptions {
+    DecoderOptions::default().set_use_unsafe(false).set_max_width(usize::MAX).set_max_height(usize::MAX)
 }
 
 fn size_of((width, height): (u32, u32)) -> Size {

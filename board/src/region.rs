@@ -27,7 +27,7 @@ pub struct Window {
 
 impl Region {
     /// Whether it means the same part of the picture at any size.
-    pub fn is_relative(self) -> bool {
+    pub(crate) fn is_relative(self) -> bool {
         self.relative
     }
 

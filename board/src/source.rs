@@ -1,29 +1,24 @@
 //! One interface over cameras, streams and pictures.
 
-use std::fs::{self, File};
-use std::io;
-use std::os::fd::AsFd;
-use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::vec;
-
-use rustix::fs::OFlags;
+use std::{fs, thread, vec};
 
 use crate::camera::Camera;
-use crate::clock::monotonic_now;
+use crate::clock::{RETRY, Rate, monotonic_now};
 use crate::error::{Error, Problem};
 use crate::frame::{Frame, Layout};
-use crate::options::{Encoding, Options};
+use crate::options::Options;
 use crate::picture::{PictureFile, is_named_as_picture, list_pictures};
 use crate::resize::Target;
-use crate::stream::{RawVideo, Stream};
+use crate::stream::{Pipe, Stream};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// A V4L2 device. It does not wait for its reader.
     Camera,
-    /// YUV4MPEG2 or raw frames, from a file or a pipe.
+    /// YUV4MPEG2, raw frames or Motion JPEG, from a file or a pipe.
     Stream,
     /// One picture, or a folder of them.
     Pictures,
@@ -46,24 +41,45 @@ pub enum Next<'a> {
 /// A frame of video, valid until the next is asked for.
 pub struct Capture<'a> {
     pub frame: Frame<'a>,
-    /// On the clock of [`monotonic_now`]: a camera's own stamp, or when a stream's frame had been read.
+    /// On the clock of [`monotonic_now`]: a camera's own stamp, or when a stream's frame was read.
     pub captured: Duration,
     /// Since the source's first frame: by a camera's stamps, or by a stream's rate.
     pub time: Duration,
-    /// How many frames a camera lost, spoilt or had superseded since the one before.
+    /// How many frames a live source lost or passed over since the one before, besides those reported as spoilt.
     pub dropped: u64,
+}
+
+/// [`Next`], before it borrows a frame or names the source.
+pub(crate) enum Step {
+    Frame,
+    TimedOut,
+    Spoilt(Problem),
+    Lost(Problem),
+    Ended,
+}
+
+/// What becomes of a live source that cannot be opened at start.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Absent {
+    Fails,
+    IsAwaited,
 }
 
 pub struct Source {
     name: PathBuf,
     input: Input,
-    live: bool,
+    options: Options,
+    target: Target,
+    /// The cause of the loss that was last reported, until the source is back.
+    lost_to: Option<String>,
 }
 
-enum Input {
+pub(crate) enum Input {
     Camera(Camera),
-    Stream(Stream),
+    Stream(Box<Stream>),
     Pictures(vec::IntoIter<PictureFile>),
+    /// A camera or a FIFO, once it appears.
+    Awaited,
 }
 
 impl Source {
@@ -71,31 +87,48 @@ impl Source {
     ///
     /// It never waits for a pipe's writer.
     pub fn open(path: &Path, options: &Options, target: Target) -> Result<Self, Error> {
-        if path.is_dir() {
-            let pictures: Vec<_> = list_pictures(path)?.into_iter().map(|it| it.with_region(options.region)).collect();
-            if pictures.is_empty() {
-                return Err(Problem::EmptyFolder.at(path));
-            }
-            return Ok(Self { name: path.to_owned(), input: Input::Pictures(pictures.into_iter()), live: false });
-        }
-        let (name, input) = if path == "-" {
-            (Path::new("standard input"), Input::standard_input(options))
-        } else {
-            (path, Input::file(path, options, target))
-        };
-        let input = input.map_err(|problem| problem.at(name))?;
-        let live = matches!(input, Input::Camera(_)) || options.live && matches!(input, Input::Stream(_));
-        Ok(Self { name: name.to_owned(), input, live })
+        Self::open_as(path, options, target, Absent::Fails)
     }
 
     /// As [`open`](Self::open), for a service: a camera or a live FIFO that cannot be opened yet is [`Next::Lost`].
     pub fn open_or_wait(path: &Path, options: &Options, target: Target) -> Result<Self, Error> {
-        Self::open(path, options, target)
+        Self::open_as(path, options, target, Absent::IsAwaited)
     }
 
-    /// Whether it is a camera, or a stream that was declared live.
-    pub fn is_live(&self) -> bool {
-        self.live
+    /// Refuses options that cannot suit this source, without opening it.
+    pub fn check(path: &Path, options: &Options, target: Target) -> Result<(), Error> {
+        let kind = fs::metadata(path).map(|found| found.file_type());
+        let checked = match kind {
+            Ok(kind) if kind.is_dir() || kind.is_file() && is_named_as_picture(path) => return Ok(()),
+            Ok(kind) if kind.is_char_device() => Camera::check(options),
+            Err(_) if leads_to_dev(path) && !path.starts_with("/dev/shm") => Camera::check(options),
+            _ => Stream::check(options, target),
+        };
+        let region = || options.size.map_or(Ok(()), |size| options.window(size).map(drop));
+        checked.and_then(|()| region()).map_err(|problem| problem.at(path))
+    }
+
+    fn open_as(path: &Path, options: &Options, target: Target, absent: Absent) -> Result<Self, Error> {
+        let name = if path == "-" { Path::new("standard input") } else { path };
+        let input = if path == "-" {
+            let stream = |pipe| Input::stream(name, pipe, options, target);
+            Pipe::standard_input().map_err(Problem::Io).and_then(stream)
+        } else if path.is_dir() {
+            Input::pictures(list_pictures(path)?, options)
+        } else {
+            match Input::file(path, options, target, absent) {
+                Err(Problem::Io(_)) if absent == Absent::IsAwaited && (options.live || leads_to_dev(path)) => {
+                    Self::check(path, options, target)?;
+                    Ok(Input::Awaited)
+                }
+                input => input,
+            }
+        };
+        Ok(Self::new(name, input.map_err(|problem| problem.at(name))?, options, target))
+    }
+
+    pub(crate) fn new(name: &Path, input: Input, options: &Options, target: Target) -> Self {
+        Self { name: name.to_owned(), input, options: *options, target, lost_to: None }
     }
 
     /// The path that was opened, or "standard input".
@@ -103,74 +136,127 @@ impl Source {
         &self.name
     }
 
+    /// A source that has yet to appear counts as a camera.
     pub fn kind(&self) -> Kind {
         match self.input {
-            Input::Camera(_) => Kind::Camera,
+            Input::Camera(_) | Input::Awaited => Kind::Camera,
             Input::Stream(_) => Kind::Stream,
             Input::Pictures(_) => Kind::Pictures,
         }
     }
 
-    /// `None` for pictures, and for a pipe until its header has come.
+    /// Whether it is a camera, or a stream that was declared live.
+    pub fn is_live(&self) -> bool {
+        self.kind() == Kind::Camera || self.kind() == Kind::Stream && self.options.live
+    }
+
+    /// That of an uncompressed stream, once its header has come.
     pub fn layout(&self) -> Option<Layout> {
+        if let Input::Stream(stream) = &self.input { stream.layout() } else { None }
+    }
+
+    /// `None` for pictures, for a camera that does not say, and until a camera or a header has come.
+    pub fn rate(&self) -> Option<Rate> {
         match &self.input {
-            Input::Camera(camera) => Some(camera.layout()),
-            Input::Stream(stream) => Some(stream.video()?.layout),
-            Input::Pictures(_) => None,
+            Input::Camera(camera) => camera.rate(),
+            Input::Stream(stream) => stream.rate(),
+            Input::Pictures(_) | Input::Awaited => None,
         }
     }
 
-    /// The time between frames. `None` where [`layout`](Self::layout) is, and for a camera that does not say.
+    /// The time between frames, where the [rate](Self::rate) is known.
     pub fn period(&self) -> Option<Duration> {
-        match &self.input {
-            Input::Camera(camera) => Some(camera.rate()?.time_of(1)),
-            Input::Stream(stream) => Some(stream.video()?.rate.time_of(1)),
-            Input::Pictures(_) => None,
+        self.rate().map(|rate| rate.time_of(1))
+    }
+
+    /// Waits up to `timeout` for a pipe's header, and says whether [`rate`](Self::rate) is now as known as it will be.
+    pub fn wait_for_header(&mut self, timeout: Duration) -> Result<bool, Error> {
+        let Input::Stream(stream) = &mut self.input else { return Ok(true) };
+        stream.read_header(monotonic_now().saturating_add(timeout)).map_err(|problem| problem.at(&self.name))
+    }
+
+    /// From now on its frames are for this input. If that is a change, a camera starts afresh, in the mode that serves it.
+    pub fn retarget(&mut self, target: Target) {
+        match &mut self.input {
+            _ if target == self.target => {}
+            Input::Camera(camera) => camera.retarget(target),
+            Input::Stream(stream) => stream.retarget(target),
+            Input::Pictures(_) | Input::Awaited => {}
         }
+        self.target = target;
     }
 
     /// Waits up to `timeout` for the next frame; from a camera, the newest. After an error the source is finished.
     pub fn next(&mut self, timeout: Duration) -> Result<Next<'_>, Error> {
-        let deadline = monotonic_now().saturating_add(timeout);
-        match &mut self.input {
-            Input::Camera(camera) => camera.next(deadline),
-            Input::Stream(stream) => stream.next(deadline),
-            Input::Pictures(files) => Ok(files.next().map_or(Next::Ended, Next::Picture)),
+        if let Input::Pictures(files) = &mut self.input {
+            return Ok(files.next().map_or(Next::Ended, Next::Picture));
         }
-        .map_err(|problem| problem.at(&self.name))
+        let step = self.news_before(monotonic_now().saturating_add(timeout));
+        let named = |problem: Problem| problem.at(&self.name);
+        Ok(match (step.map_err(named)?, &mut self.input) {
+            (Step::Frame, Input::Camera(camera)) => Next::Frame(camera.capture().map_err(named)?),
+            (Step::Frame, Input::Stream(stream)) => Next::Frame(stream.capture().map_err(named)?),
+            (Step::Frame | Step::TimedOut, _) => Next::TimedOut,
+            (Step::Spoilt(problem), _) => Next::Spoilt(named(problem)),
+            (Step::Lost(problem), _) => Next::Lost(named(problem)),
+            (Step::Ended, _) => Next::Ended,
+        })
+    }
+
+    fn news_before(&mut self, deadline: Duration) -> Result<Step, Problem> {
+        loop {
+            let step = match &mut self.input {
+                Input::Camera(camera) => camera.advance(deadline)?,
+                Input::Stream(stream) => stream.advance(deadline)?,
+                Input::Pictures(_) => Step::Ended,
+                Input::Awaited => self.look_again(deadline)?,
+            };
+            match &step {
+                Step::Lost(cause) if self.lost_to.replace(cause.to_string()) != self.lost_to => return Ok(step),
+                Step::Lost(_) | Step::TimedOut if monotonic_now() >= deadline => return Ok(Step::TimedOut),
+                Step::Lost(_) | Step::TimedOut => {}
+                _ => {
+                    self.lost_to = None;
+                    return Ok(step);
+                }
+            }
+        }
+    }
+
+    fn look_again(&mut self, deadline: Duration) -> Result<Step, Problem> {
+        if self.lost_to.is_some() {
+            thread::sleep(RETRY.min(deadline.saturating_sub(monotonic_now())));
+        }
+        match Input::file(&self.name, &self.options, self.target, Absent::IsAwaited) {
+            Err(cause @ Problem::Io(_)) => return Ok(Step::Lost(cause)),
+            input => self.input = input?,
+        }
+        Ok(Step::TimedOut)
     }
 }
 
-fn raw(options: &Options) -> Result<Option<RawVideo>, Problem> {
-    match (options.format, options.size) {
-        (Some(Encoding::Raw(format)), Some(size)) => Ok(Some(RawVideo {
-            layout: options.apply(Layout::new(format, size)?)?,
-            rate: options.fps.unwrap_or_default(),
-        })),
-        (None, None) => Ok(None),
-        _ => Err(Problem::HalfRaw),
-    }
+fn leads_to_dev(path: &Path) -> bool {
+    path.starts_with("/dev") || fs::read_link(path).is_ok_and(|target| target.starts_with("/dev"))
 }
 
 impl Input {
-    fn standard_input(options: &Options) -> Result<Self, Problem> {
-        let file = io::stdin().as_fd().try_clone_to_owned()?.into();
-        Ok(Self::Stream(Stream::new(file, raw(options)?)?))
+    fn file(path: &Path, options: &Options, target: Target, absent: Absent) -> Result<Self, Problem> {
+        let kind = fs::metadata(path)?.file_type();
+        if kind.is_char_device() {
+            Camera::open(path, options, target, absent).map(Self::Camera)
+        } else if kind.is_file() && options.format.is_none() && is_named_as_picture(path) {
+            Self::pictures(vec![PictureFile::new(path.to_owned())], options)
+        } else {
+            Self::stream(path, Pipe::open(path)?, options, target)
+        }
     }
 
-    fn file(path: &Path, options: &Options, target: Target) -> Result<Self, Problem> {
-        let kind = fs::metadata(path)?.file_type();
-        if kind.is_file() && options.format.is_none() && is_named_as_picture(path) {
-            return Ok(Self::Pictures(vec![PictureFile::new(path.to_owned()).with_region(options.region)].into_iter()));
-        }
-        let is_device = kind.is_char_device();
-        let flags = OFlags::NONBLOCK | OFlags::NOCTTY;
-        let file = File::options().read(true).write(is_device).custom_flags(flags.bits() as i32).open(path)?;
-        if is_device {
-            let camera = Camera::start(file, target.size)?;
-            log::info!("{}: {}, {:?}", path.display(), camera.layout(), camera.layout().colour());
-            return Ok(Self::Camera(camera));
-        }
-        Ok(Self::Stream(Stream::new(file, raw(options)?)?))
+    fn stream(name: &Path, pipe: Pipe, options: &Options, target: Target) -> Result<Self, Problem> {
+        Ok(Self::Stream(Box::new(Stream::new(name, pipe, options, target)?)))
+    }
+
+    fn pictures(files: Vec<PictureFile>, options: &Options) -> Result<Self, Problem> {
+        let files: Vec<_> = files.into_iter().map(|file| file.with_region(options.region)).collect();
+        if files.is_empty() { Err(Problem::EmptyFolder) } else { Ok(Self::Pictures(files.into_iter())) }
     }
 }

@@ -29,7 +29,7 @@ fn noise(seed: u64) -> impl FnMut() -> u8 {
 }
 
 fn is_yuv(format: Format) -> bool {
-    !matches!(format, Format::Rgb | Format::Bgr | Format::Rgba | Format::Bgra | Format::Grey)
+    !matches!(format, Format::Rgb | Format::Bgr | Format::Rgba | Format::Bgra | Format::Grey | Format::Gbr)
 }
 
 impl Scene {
@@ -62,6 +62,7 @@ impl Scene {
             Format::Yvu420 => "y v u",
             Format::Yuva444 => "y u v a",
             Format::Grey => "y",
+            Format::Gbr => "g b r",
             _ => &name,
         };
         let plane = |cell: &str| {
@@ -203,7 +204,7 @@ proptest! {
         let (rgb, _) = scene.resized(to, Fit::Stretch);
         let expected = scene.reference(to, Fit::Stretch, scene.pack(false).0.colour());
         prop_assert!(expected.iter().zip(&rgb).all(|(a, &b)| (a - f64::from(b)).abs() < 0.55));
-        prop_assert!(is_blank(&rgb));
+        prop_assert!(is_blank(&rgb, to));
     }
 
     #[test]
@@ -249,9 +250,9 @@ fn blank_allows_for_noise_specks_and_shading_but_not_for_a_faint_object() {
     let mut noise = noise(1);
     let mut rgb: [[u8; 3]; 1024] = std::array::from_fn(|at| [10 + noise() % 9, 235 + (at / 50) as u8, 90]);
     rgb[..32].fill([255, 0, 255]);
-    assert!(is_blank(rgb.as_flattened()));
+    assert!(is_blank(rgb.as_flattened(), size(32, 32)));
     rgb[500..564].iter_mut().for_each(|pixel| pixel[2] = 110);
-    assert!(!is_blank(rgb.as_flattened()));
+    assert!(!is_blank(rgb.as_flattened(), size(32, 32)));
 }
 
 #[test]

@@ -1,142 +1,83 @@
-//! V4L2's system calls, behind safe functions.
-//!
-//! These go through v4l's `ioctl` layer. Its higher layers panic on names and values that real drivers give, drop the
-//! colour matrix, and cannot carry on after a time-out.
+//! What a camera's driver can be asked, in plain values. It is trusted for nothing: any answer may be odd.
 
-#![allow(unsafe_code)]
+use std::io;
+use std::time::Duration;
 
-use std::fs::File;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
-use std::{io, mem, ptr};
-
-use memmap2::{MmapOptions, MmapRaw};
 use v4l::capability::Flags;
-use v4l::v4l_sys::{
-    v4l2_buffer, v4l2_capability, v4l2_fmtdesc, v4l2_format, v4l2_fract, v4l2_pix_format, v4l2_requestbuffers,
-    v4l2_streamparm,
-};
-use v4l::v4l2::vidioc::{
-    _IOC_TYPE, VIDIOC_DQBUF, VIDIOC_ENUM_FMT, VIDIOC_G_FMT, VIDIOC_G_PARM, VIDIOC_QBUF, VIDIOC_QUERYBUF,
-    VIDIOC_QUERYCAP, VIDIOC_REQBUFS, VIDIOC_S_FMT, VIDIOC_STREAMON,
-};
 
-const CAPTURE: u32 = v4l::buffer::Type::VideoCapture as u32;
-const MMAP: u32 = v4l::Memory::Mmap as u32;
+use crate::clock::Rate;
+use crate::frame::Size;
 
-/// Dropping it stops the capture and frees the buffers.
-pub(super) struct Driver {
-    file: File,
-    buffers: Vec<MmapRaw>,
+/// The most planes of memory that a supported format has.
+pub(super) const MAX_PLANES: usize = 3;
+
+/// V4L2's requests, alike for single- and multi-planar devices. Dropping it stops the capture.
+pub(super) trait Driver: Send {
+    fn identity(&self) -> &Identity;
+    fn capabilities(&self) -> Flags;
+
+    fn formats(&self) -> Vec<Code>;
+    fn sizes(&self, code: Code) -> Choices<Size>;
+    fn rates(&self, code: Code, size: Size) -> Choices<Rate>;
+
+    fn mode(&self) -> io::Result<Mode>;
+    /// Gives the mode that the driver chose instead.
+    fn set_mode(&mut self, code: Code, size: Size) -> io::Result<Mode>;
+    fn rate(&self) -> Option<Rate>;
+    fn set_rate(&mut self, rate: Rate) -> io::Result<()>;
+
+    /// Gives the number of buffers that the driver chose instead.
+    fn start(&mut self, buffers: u32) -> io::Result<u32>;
+    /// Whether there was news, good or bad, before `deadline`.
+    fn wait(&self, deadline: Duration) -> io::Result<bool>;
+    /// The oldest buffer that is ready, if any is.
+    fn take_filled(&mut self) -> io::Result<Option<Filled>>;
+    fn give_back(&mut self, buffer: Filled) -> io::Result<()>;
+    /// What the driver put into each plane. Those that the mode lacks are empty.
+    fn planes<'a>(&'a self, buffer: &'a Filled) -> [&'a [u8]; MAX_PLANES];
+}
+
+/// A pixel format's four characters.
+pub(super) type Code = [u8; 4];
+
+/// What stays the same when a device node's number changes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Identity {
+    pub driver: String,
+    pub model: String,
+    /// Where it is plugged in.
+    pub bus: String,
+    /// Which of its device's nodes this is.
+    pub(super) index: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Choices<T> {
+    /// Empty if the driver does not say.
+    Listed(Vec<T>),
+    Between(T, T),
+}
+
+/// `v4l2_pix_format` or `v4l2_pix_format_mplane`.
+#[derive(Clone, Debug)]
+pub(super) struct Mode {
+    pub code: Code,
+    pub size: Size,
+    pub field: u32,
+    /// Each plane of memory's `bytesperline` and `sizeimage`.
+    pub planes: Vec<(usize, usize)>,
+    pub colorspace: u32,
+    pub ycbcr_enc: u32,
+    pub quantization: u32,
 }
 
 /// A buffer that the driver has filled, and leaves alone until it is given back.
-pub(super) struct Filled(v4l2_buffer);
-
-impl Filled {
-    pub fn facts(&self) -> &v4l2_buffer {
-        &self.0
-    }
-}
-
-impl Driver {
-    pub fn new(file: File) -> Self {
-        Self { file, buffers: Vec::new() }
-    }
-
-    pub fn capabilities(&self) -> io::Result<Flags> {
-        // SAFETY: the request's own type.
-        let all: v4l2_capability = unsafe { self.ask(VIDIOC_QUERYCAP, |_| {})? };
-        let of_whole_device = Flags::from(all.capabilities);
-        Ok(if of_whole_device.contains(Flags::DEVICE_CAPS) { all.device_caps.into() } else { of_whole_device })
-    }
-
-    pub fn pixel_formats(&self) -> Vec<u32> {
-        let describe = |index| {
-            // SAFETY: the request's own type.
-            unsafe { self.ask(VIDIOC_ENUM_FMT, |it: &mut v4l2_fmtdesc| (it.index, it.type_) = (index, CAPTURE)) }.ok()
-        };
-        (0..).map_while(describe).map(|description| description.pixelformat).collect()
-    }
-
-    pub fn mode(&self) -> io::Result<v4l2_pix_format> {
-        // SAFETY: the request's own type, whose union holds `pix` for capture.
-        unsafe { Ok(self.ask(VIDIOC_G_FMT, |it: &mut v4l2_format| it.type_ = CAPTURE)?.fmt.pix) }
-    }
-
-    /// Gives the mode that the driver chose instead.
-    pub fn set_mode(&self, mode: v4l2_pix_format) -> io::Result<v4l2_pix_format> {
-        // SAFETY: as in `mode`.
-        unsafe { Ok(self.ask(VIDIOC_S_FMT, |it: &mut v4l2_format| (it.type_, it.fmt.pix) = (CAPTURE, mode))?.fmt.pix) }
-    }
-
-    pub fn period(&self) -> io::Result<v4l2_fract> {
-        // SAFETY: the request's own type, whose union holds `capture` for capture.
-        unsafe { Ok(self.ask(VIDIOC_G_PARM, |it: &mut v4l2_streamparm| it.type_ = CAPTURE)?.parm.capture.timeperframe) }
-    }
-
-    pub fn start(&mut self, buffers: u32) -> io::Result<()> {
-        let request = |it: &mut v4l2_requestbuffers| (it.count, it.type_, it.memory) = (buffers, CAPTURE, MMAP);
-        // SAFETY: each request has its own type, and a mapped buffer's union holds `offset`.
-        unsafe {
-            for index in 0..self.ask(VIDIOC_REQBUFS, request)?.count {
-                let buffer = self.ask_about_buffer(VIDIOC_QUERYBUF, index)?;
-                let mut place = MmapOptions::new();
-                self.buffers
-                    .push(place.offset(buffer.m.offset.into()).len(buffer.length as usize).map_raw(&self.file)?);
-                self.ask_about_buffer(VIDIOC_QBUF, index)?;
-            }
-            self.ask(VIDIOC_STREAMON, |kind: &mut u32| *kind = CAPTURE).map(drop)
-        }
-    }
-
-    pub fn buffer_count(&self) -> usize {
-        self.buffers.len()
-    }
-
-    /// The oldest buffer that is ready, if any is.
-    pub fn take_filled(&self) -> io::Result<Option<Filled>> {
-        // SAFETY: the request's own type.
-        match unsafe { self.ask_about_buffer(VIDIOC_DQBUF, 0) } {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
-            buffer => Ok(Some(Filled(buffer?))),
-        }
-    }
-
-    pub fn give_back(&self, buffer: Filled) -> io::Result<()> {
-        // SAFETY: the request's own type.
-        unsafe { self.ask_about_buffer(VIDIOC_QBUF, buffer.0.index).map(drop) }
-    }
-
-    pub fn bytes<'a>(&'a self, buffer: &'a Filled) -> &'a [u8] {
-        let map = &self.buffers[buffer.0.index as usize];
-        // SAFETY: within the mapping, which nothing writes to until `give_back` consumes `buffer`.
-        unsafe { std::slice::from_raw_parts(map.as_ptr(), map.len().min(buffer.0.bytesused as usize)) }
-    }
-
-    /// # Safety
-    /// `request` must take a `v4l2_buffer`.
-    unsafe fn ask_about_buffer(&self, request: _IOC_TYPE, index: u32) -> io::Result<v4l2_buffer> {
-        unsafe { self.ask(request, |it: &mut v4l2_buffer| (it.index, it.type_, it.memory) = (index, CAPTURE, MMAP)) }
-    }
-
-    /// Passes a zeroed `T`, as `fill` leaves it, and gives back the driver's answer.
-    ///
-    /// # Safety
-    /// `T` must be the C type that `request` takes.
-    unsafe fn ask<T>(&self, request: _IOC_TYPE, fill: impl FnOnce(&mut T)) -> io::Result<T> {
-        let mut argument = unsafe { mem::zeroed() };
-        fill(&mut argument);
-        loop {
-            match unsafe { v4l::v4l2::ioctl(self.file.as_raw_fd(), request, ptr::from_mut(&mut argument).cast()) } {
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                outcome => return outcome.map(|()| argument),
-            }
-        }
-    }
-}
-
-impl AsFd for Driver {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.file.as_fd()
-    }
+pub(super) struct Filled {
+    pub index: u32,
+    pub sequence: u32,
+    pub flagged_as_error: bool,
+    /// Only if it is on the monotonic clock.
+    pub stamp: Option<Duration>,
+    /// Where each plane's data starts and ends.
+    pub used: [(usize, usize); MAX_PLANES],
 }

@@ -1,124 +1,180 @@
-//! A V4L2 camera, which always gives its newest sound frame.
+//! A V4L2 camera, which gives its newest sound frame and outlasts its device.
 
+mod choice;
 mod driver;
+mod finder;
 mod mode;
+mod session;
+mod survey;
+mod v4l2;
 
-use std::fs::File;
-use std::io;
+use std::io::ErrorKind;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::time::Duration;
+use std::{mem, thread};
 
-use rustix::io::Errno;
-use v4l::{buffer, capability};
+pub use driver::{Choices, Identity};
+use finder::{Finder, Open};
+use session::Session;
+pub use survey::{Abilities, Node, Offer, list_cameras};
 
-use crate::clock::{Rate, monotonic_now, readable_before};
+use crate::clock::{RETRY, Rate, monotonic_now};
 use crate::error::Problem;
-use crate::frame::{Frame, Layout, Size};
-use crate::source::{Capture, Next};
-use driver::{Driver, Filled};
+use crate::options::Options;
+use crate::resize::Target;
+use crate::source::{Absent, Capture, Step};
 
-/// One being read, one waiting, one being filled, and one for the driver to turn to next.
-const BUFFERS: u32 = 4;
+/// A camera with no sound frame for so long is started afresh. Each start that brings none doubles the wait, up to
+/// the longest, since some cameras take seconds over their first frame.
+const SHORTEST_PATIENCE: Duration = Duration::from_secs(2);
+const LONGEST_PATIENCE: Duration = Duration::from_secs(16);
+const PATIENT_PERIODS: u64 = 5;
 
 pub(crate) struct Camera {
-    driver: Driver,
-    layout: Layout,
+    starter: Starter,
+    state: State,
     rate: Option<Rate>,
-    /// The buffer of the frame last given out.
-    held: Option<Filled>,
+    description: String,
     first_captured: Option<Duration>,
-    last_sequence: Option<u32>,
-    /// Buffers passed over since the last frame.
-    skipped: u32,
+    /// The start of the session, or its last sound frame.
+    last_sign_of_life: Duration,
+    patience: Duration,
+    dropped: u64,
+}
+
+enum State {
+    Capturing(Box<Session>),
+    /// Opening and closing a USB camera can take seconds, so a thread does both, and reports each attempt.
+    Reopening(Receiver<Result<Box<Session>, Problem>>),
+}
+
+#[derive(Clone)]
+struct Starter {
+    finder: Arc<Finder>,
+    options: Options,
+    target: Target,
 }
 
 impl Camera {
-    /// `file` must be open for writing, and must not block.
-    pub fn start(file: File, wanted: Size) -> Result<Self, Problem> {
-        use capability::Flags;
-        let mut driver = Driver::new(file);
-        let can = driver.capabilities().map_err(|_| Problem::NotACamera)?;
-        if !can.contains(Flags::VIDEO_CAPTURE | Flags::STREAMING) {
-            let multi_planar = can.contains(Flags::VIDEO_CAPTURE_MPLANE);
-            return Err(if multi_planar { Problem::MultiPlanar } else { Problem::NotACamera });
-        }
-        let request = mode::request(driver.mode()?, &driver.pixel_formats(), wanted)?;
-        let layout = mode::layout(&driver.set_mode(request)?)?;
-        let rate = driver.period().ok().and_then(|period| Rate::new(period.denominator, period.numerator));
-        driver.start(BUFFERS).map_err(problem)?;
-        Ok(Self { driver, layout, rate, held: None, first_captured: None, last_sequence: None, skipped: 0 })
+    pub fn open(path: &Path, options: &Options, target: Target, absent: Absent) -> Result<Self, Problem> {
+        Self::open_with(Box::new(v4l2::open), path, options, target, absent)
     }
 
-    pub fn layout(&self) -> Layout {
-        self.layout
+    pub fn check(options: &Options) -> Result<(), Problem> {
+        if options.has_region_in_pixels() && options.size.is_none() { Err(Problem::RegionNeedsSize) } else { Ok(()) }
+    }
+
+    fn open_with(open: Open, path: &Path, options: &Options, target: Target, absent: Absent) -> Result<Self, Problem> {
+        Self::check(options)?;
+        let starter = Starter { finder: Arc::new(Finder::new(path, open)), options: *options, target };
+        let mut camera = Self {
+            starter,
+            state: State::Reopening(sync_channel(0).1),
+            rate: None,
+            description: String::new(),
+            first_captured: None,
+            last_sign_of_life: Duration::ZERO,
+            patience: 2 * SHORTEST_PATIENCE,
+            dropped: 0,
+        };
+        match absent {
+            Absent::Fails => camera.take_up(camera.starter.start()?),
+            Absent::IsAwaited => camera.reopen()?,
+        }
+        Ok(camera)
     }
 
     pub fn rate(&self) -> Option<Rate> {
         self.rate
     }
 
-    pub fn next(&mut self, deadline: Duration) -> Result<Next<'_>, Problem> {
-        let Some(buffer) = self.newest_before(deadline).map_err(problem)? else { return Ok(Next::TimedOut) };
-        let captured = captured(&buffer);
-        let time = captured.saturating_sub(*self.first_captured.get_or_insert(captured));
-        // Some drivers do not number their frames.
-        let sequence = buffer.facts().sequence;
-        let gap =
-            self.last_sequence.replace(sequence).map_or(0, |last| sequence.saturating_sub(last).saturating_sub(1));
-        let dropped = gap.max(std::mem::take(&mut self.skipped)).into();
-        let frame = Frame::new(self.layout, self.driver.bytes(self.held.insert(buffer)))?;
-        Ok(Next::Frame(Capture { frame, captured, time, dropped }))
+    pub fn retarget(&mut self, target: Target) {
+        self.starter.target = target;
     }
 
-    fn newest_before(&mut self, deadline: Duration) -> io::Result<Option<Filled>> {
-        if let Some(buffer) = self.held.take() {
-            self.driver.give_back(buffer)?;
-        }
-        while readable_before(&self.driver, deadline)? {
-            let newest = self.drain()?;
-            if newest.is_some() || monotonic_now() >= deadline {
-                return Ok(newest);
+    pub fn advance(&mut self, deadline: Duration) -> Result<Step, Problem> {
+        let session = loop {
+            match &mut self.state {
+                State::Capturing(session) if session.target != self.starter.target => self.reopen()?,
+                State::Capturing(session) => break session,
+                State::Reopening(attempts) => match attempts.recv_timeout(deadline.saturating_sub(monotonic_now())) {
+                    Ok(Ok(session)) => self.take_up(session),
+                    Ok(Err(Problem::Io(error))) if error.kind() == ErrorKind::NotFound && self.has_worked() => {
+                        return Ok(Step::Lost(Problem::Unplugged));
+                    }
+                    Ok(Err(problem)) => return Ok(Step::Lost(problem)),
+                    Err(RecvTimeoutError::Timeout) => return Ok(Step::TimedOut),
+                    Err(RecvTimeoutError::Disconnected) => panic!("the thread that opens the camera has crashed"),
+                },
             }
+        };
+        let patience = self.patience.max(self.rate.map_or(Duration::ZERO, |rate| rate.time_of(PATIENT_PERIODS)));
+        let step = session.advance(deadline).unwrap_or_else(Step::Lost);
+        let (now, lost) = (monotonic_now(), mem::take(&mut session.dropped));
+        self.dropped += lost;
+        match step {
+            Step::Frame => (self.last_sign_of_life, self.patience) = (now, SHORTEST_PATIENCE),
+            Step::Lost(_) => self.reopen()?,
+            _ if now > self.last_sign_of_life + patience => {
+                self.patience = LONGEST_PATIENCE.min(2 * self.patience);
+                self.reopen()?;
+            }
+            _ => {}
         }
-        Ok(None)
+        Ok(step)
     }
 
-    /// Takes every filled buffer, and keeps the newest that is sound and fresh.
-    fn drain(&mut self) -> io::Result<Option<Filled>> {
-        let (mut newest, mut taken) = (None, 0);
-        for _ in 0..self.driver.buffer_count() {
-            let Some(buffer) = self.driver.take_filled()? else { break };
-            taken += 1;
-            let flagged = buffer::Flags::from(buffer.facts().flags).contains(buffer::Flags::ERROR);
-            let sound = !flagged && self.driver.bytes(&buffer).len() >= self.layout.bytes();
-            self.pass_over(if sound { newest.replace(buffer) } else { Some(buffer) })?;
-        }
-        // A driver that ran out of buffers stopped capturing, so its last frame may be of any age.
-        if taken >= BUFFERS - 1 {
-            self.pass_over(newest.take())?;
-        }
-        Ok(newest)
+    /// The frame that [`advance`](Self::advance) found.
+    pub fn capture(&mut self) -> Result<Capture<'_>, Problem> {
+        let State::Capturing(session) = &self.state else { unreachable!("a frame has been found") };
+        let captured = session.captured;
+        let time = captured.saturating_sub(*self.first_captured.get_or_insert(captured));
+        Ok(Capture { frame: session.frame()?, captured, time, dropped: mem::take(&mut self.dropped) })
     }
 
-    fn pass_over(&mut self, buffer: Option<Filled>) -> io::Result<()> {
-        let Some(buffer) = buffer else { return Ok(()) };
-        self.skipped = self.skipped.saturating_add(1);
-        self.driver.give_back(buffer)
+    fn has_worked(&self) -> bool {
+        !self.description.is_empty()
+    }
+
+    fn take_up(&mut self, session: Box<Session>) {
+        if session.description != self.description {
+            let path = self.starter.finder.path.display();
+            log::info!("{path}: {}", session.description);
+            if let Some(given) = &session.shortfall {
+                log::warn!("{path}: gives {given}, which is not what was asked; `forewarn cameras` lists its modes");
+            }
+            self.description.clone_from(&session.description);
+        }
+        (self.rate, self.last_sign_of_life) = (session.rate, monotonic_now());
+        self.state = State::Capturing(session);
+    }
+
+    fn reopen(&mut self) -> Result<(), Problem> {
+        let (report, attempts) = sync_channel(0);
+        let (old, starter) = (mem::replace(&mut self.state, State::Reopening(attempts)), self.starter.clone());
+        let keep_trying = move || {
+            if let State::Capturing(session) = old {
+                drop(session);
+                thread::sleep(RETRY);
+            }
+            loop {
+                let attempt = starter.start();
+                let succeeded = attempt.is_ok();
+                if report.send(attempt).is_err() || succeeded {
+                    return;
+                }
+                thread::sleep(RETRY);
+            }
+        };
+        thread::Builder::new().name("reopen".into()).spawn(keep_trying)?;
+        Ok(())
     }
 }
 
-/// The driver's stamp if it is on the monotonic clock, or else now.
-fn captured(buffer: &Filled) -> Duration {
-    use buffer::Flags;
-    let (facts, now) = (buffer.facts(), monotonic_now());
-    let monotonic = Flags::from(facts.flags) & Flags::TIMESTAMP_MASK == Flags::TIMESTAMP_MONOTONIC;
-    let stamp = Duration::from(v4l::Timestamp::from(facts.timestamp));
-    if monotonic && !stamp.is_zero() { stamp.min(now) } else { now }
-}
-
-fn problem(error: io::Error) -> Problem {
-    match Errno::from_io_error(&error) {
-        Some(Errno::NODEV | Errno::NXIO) => Problem::Unplugged,
-        Some(Errno::BUSY) => Problem::Io(error),
-        _ => Problem::CaptureFailed(error),
+impl Starter {
+    fn start(&self) -> Result<Box<Session>, Problem> {
+        Session::start(self.finder.find()?, &self.options, self.target).map(Box::new)
     }
 }

@@ -1,27 +1,35 @@
-//! Which mode to ask a camera for, and what its answer means.
+//! What a driver's answer means.
 
-use v4l::FourCC;
 use v4l::format::{Colorspace, FieldOrder, Quantization};
-use v4l::v4l_sys::v4l2_pix_format;
 
+use super::driver::{Code, Mode};
 use crate::colour::{Colour, Matrix, Range};
 use crate::error::Problem;
-use crate::frame::{Format, Layout, Size};
+use crate::frame::{Format, Layout};
+use crate::options::Encoding;
 
-/// In order of preference.
-const FORMATS: [(&[u8; 4], Format); 19] = [
+/// Where modes cost the same, the earlier wins. A code with an M has each plane in memory of its own.
+const RAW_FORMATS: [(&Code, Format); 27] = [
     (b"YUYV", Format::Yuyv),
     (b"UYVY", Format::Uyvy),
     (b"NV12", Format::Nv12),
+    (b"NM12", Format::Nv12),
     (b"NV21", Format::Nv21),
+    (b"NM21", Format::Nv21),
     (b"YU12", Format::Yuv420),
+    (b"YM12", Format::Yuv420),
     (b"YV12", Format::Yvu420),
+    (b"YM21", Format::Yvu420),
     (b"YVYU", Format::Yvyu),
     (b"VYUY", Format::Vyuy),
     (b"NV16", Format::Nv16),
+    (b"NM16", Format::Nv16),
     (b"NV61", Format::Nv61),
+    (b"NM61", Format::Nv61),
     (b"422P", Format::Yuv422),
+    (b"YM16", Format::Yuv422),
     (b"411P", Format::Yuv411),
+    (b"YM24", Format::Yuv444),
     (b"RGB3", Format::Rgb),
     (b"BGR3", Format::Bgr),
     (b"XB24", Format::Rgba),
@@ -31,44 +39,75 @@ const FORMATS: [(&[u8; 4], Format); 19] = [
     (b"GREY", Format::Grey),
 ];
 
-/// Nearly every camera has this size uncompressed at its full rate.
-const COMMON_SIZE: Size = Size { width: 640, height: 480 };
+/// Drivers round a buffer up to whole pages, and a row to a multiple of at least this many bytes.
+const PAGE: usize = 4096;
+const ROW_ALIGNMENT: usize = 16;
 
-fn format_of(code: u32) -> Option<Format> {
-    FORMATS.iter().find(|(name, _)| **name == code.to_le_bytes()).map(|&(_, format)| format)
+pub(super) fn known_formats() -> impl Iterator<Item = (Code, Encoding)> {
+    let raw = RAW_FORMATS.into_iter().map(|(code, format)| (*code, Encoding::Raw(format)));
+    raw.chain([*b"MJPG", *b"JPEG"].map(|code| (code, Encoding::Mjpeg)))
 }
 
-/// Keeps the current mode if it will do, since someone may have chosen it, or built a media pipeline around it.
-pub(super) fn request(current: v4l2_pix_format, offered: &[u32], wanted: Size) -> Result<v4l2_pix_format, Problem> {
-    let covers = current.width as usize >= wanted.width && current.height as usize >= wanted.height;
-    if covers && layout(&current).is_ok() {
-        return Ok(current);
-    }
-    let best = FORMATS.iter().map(|(name, _)| u32::from_le_bytes(**name)).find(|code| offered.contains(code));
-    let (width, height) = (wanted.width.max(COMMON_SIZE.width), wanted.height.max(COMMON_SIZE.height));
-    let mut mode = v4l::Format::new(width as u32, height as u32, best.ok_or_else(|| unusable(offered))?.into());
-    mode.field_order = FieldOrder::Progressive;
-    Ok(mode.into())
+pub(super) fn encoding_of(code: Code) -> Option<Encoding> {
+    known_formats().find(|(known, _)| *known == code).map(|(_, encoding)| encoding)
 }
 
-pub(super) fn layout(mode: &v4l2_pix_format) -> Result<Layout, Problem> {
-    let format = format_of(mode.pixelformat).ok_or_else(|| unusable(&[mode.pixelformat]))?;
+pub(super) fn name_of(code: Code) -> String {
+    String::from_utf8_lossy(&code).trim().to_owned()
+}
+
+pub(super) fn layout(mode: &Mode, format: Format) -> Result<Layout, Problem> {
     if let Ok(FieldOrder::SequentialTB | FieldOrder::SequentialBT) = mode.field.try_into() {
         return Err(Problem::NoUsableFormat("one field after the other".into()));
     }
-    let mut layout = Layout::new(format, Size { width: mode.width as usize, height: mode.height as usize })?;
-    if mode.bytesperline != 0 {
-        layout = layout.with_stride(mode.bytesperline as usize)?;
+    let unpadded = Layout::new(format, mode.size)?.with_colour(colour(mode, format));
+    match mode.planes[..] {
+        [(stride, size)] => {
+            let padded = |stride| unpadded.with_stride(stride).map(|it| (it, it.bytes(), it.padded_bytes()));
+            settle(stride, size, unpadded.row_bytes(0), padded)
+        }
+        ref planes if planes.len() == format.planes().len() => {
+            planes.iter().enumerate().try_fold(unpadded, |layout, (plane, &(stride, size))| {
+                let padded = |stride| {
+                    let layout = layout.with_plane_stride(plane, stride)?;
+                    Ok((layout, layout.plane_bytes(plane), stride.saturating_mul(layout.rows(plane))))
+                };
+                settle(stride, size, layout.row_bytes(plane), padded)
+            })
+        }
+        ref planes => Err(Problem::NoUsableFormat(format!("{} in {} planes", name_of(mode.code), planes.len()))),
     }
-    let (needed, found) = (layout.bytes(), mode.sizeimage as usize);
-    if found != 0 && found < needed {
-        return Err(Problem::ShortBuffer { needed, found });
-    }
-    Ok(layout.with_colour(colour(mode, format)))
+}
+
+/// Believes a stated stride that fits the stated `size`. Otherwise the size decides, if it can mean only one thing.
+///
+/// `padded` gives a stride's layout, and its bytes without and with the last row's padding.
+fn settle(
+    stride: usize,
+    size: usize,
+    row_bytes: usize,
+    padded: impl Fn(usize) -> Result<(Layout, usize, usize), Problem>,
+) -> Result<Layout, Problem> {
+    let fitting = |stride| match padded(stride)? {
+        (_, needed, _) if size != 0 && size < needed => Err(Problem::ShortBuffer { needed, found: size }),
+        (layout, ..) => Ok(layout),
+    };
+    fitting(stride).or_else(|contradiction| {
+        let (unpadded, bytes, _) = padded(row_bytes)?;
+        if size == bytes || size == bytes.next_multiple_of(PAGE) {
+            return Ok(unpadded);
+        }
+        let implied = (size as u64 * row_bytes as u64 / bytes as u64) as usize;
+        match padded(implied) {
+            Ok((layout, _, whole)) if whole == size && implied.is_multiple_of(ROW_ALIGNMENT) => Ok(layout),
+            _ if stride == 0 => fitting(row_bytes),
+            _ => Err(contradiction),
+        }
+    })
 }
 
 /// Where the driver leaves matrix or range open, `videodev2.h` derives them from the colour space.
-fn colour(mode: &v4l2_pix_format, format: Format) -> Colour {
+fn colour(mode: &Mode, format: Format) -> Colour {
     let space = Colorspace::try_from(mode.colorspace).unwrap_or(Colorspace::Default);
     // The numbers are those of `enum v4l2_ycbcr_encoding`. SMPTE 240M is all but BT.709.
     let matrix = match (mode.ycbcr_enc, space) {
@@ -83,66 +122,4 @@ fn colour(mode: &v4l2_pix_format, format: Format) -> Colour {
         _ => Range::Full,
     };
     Colour { matrix, range }
-}
-
-fn unusable(codes: &[u32]) -> Problem {
-    let name = |&code: &u32| String::from_utf8_lossy(&FourCC::from(code).repr).trim().to_owned();
-    Problem::NoUsableFormat(codes.iter().map(name).collect::<Vec<_>>().join(", "))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const SMALL: Size = Size { width: 32, height: 32 };
-
-    fn code(name: &[u8; 4]) -> u32 {
-        u32::from_le_bytes(*name)
-    }
-
-    fn mode(name: &[u8; 4], width: u32, height: u32) -> v4l2_pix_format {
-        v4l::Format::new(width, height, FourCC::new(name)).into()
-    }
-
-    #[test]
-    fn a_mode_changes_only_when_it_will_not_do() {
-        let offered = [b"MJPG", b"GREY", b"NV12"].map(code);
-        let asked = |current, wanted| layout(&request(current, &offered, wanted).unwrap()).unwrap().to_string();
-        assert_eq!(asked(mode(b"GREY", 1280, 720), SMALL), "1280x720 grey");
-        assert_eq!(asked(mode(b"MJPG", 1280, 720), SMALL), "640x480 nv12");
-        assert_eq!(asked(mode(b"NV12", 160, 120), Size { width: 600, height: 600 }), "640x600 nv12");
-    }
-
-    #[test]
-    fn a_camera_without_a_usable_format_is_told_what_it_has() {
-        let problem = request(mode(b"MJPG", 640, 480), &[b"MJPG", b"H264"].map(code), SMALL).err().unwrap();
-        assert!(problem.to_string().contains("MJPG, H264"), "{problem}");
-    }
-
-    #[test]
-    fn the_drivers_stride_is_used_unless_it_is_impossible() {
-        let bytes = |bytesperline, sizeimage| {
-            layout(&v4l2_pix_format { bytesperline, sizeimage, ..mode(b"YUYV", 100, 10) }).map(|it| it.bytes())
-        };
-        assert_eq!(bytes(0, 2000).unwrap(), 2000);
-        assert_eq!(bytes(256, 2560).unwrap(), 9 * 256 + 200);
-        assert!(matches!(bytes(100, 2000), Err(Problem::ShortStride { needed: 200, stride: 100 })));
-        assert!(matches!(bytes(256, 2000), Err(Problem::ShortBuffer { found: 2000, .. })));
-    }
-
-    #[test]
-    fn colour_is_the_drivers_or_follows_from_the_colour_space() {
-        let colour = |name, space: Colorspace, ycbcr_enc, quantization| {
-            let answer = v4l2_pix_format { colorspace: space as u32, ycbcr_enc, quantization, ..mode(name, 8, 8) };
-            let Colour { matrix, range } = layout(&answer).unwrap().colour();
-            (matrix, range)
-        };
-        assert_eq!(colour(b"YUYV", Colorspace::SRGB, 0, 0), (Matrix::Bt601, Range::Limited));
-        assert_eq!(colour(b"YUYV", Colorspace::Rec709, 0, 0), (Matrix::Bt709, Range::Limited));
-        assert_eq!(colour(b"YUYV", Colorspace::Rec709, 1, 1), (Matrix::Bt601, Range::Full));
-        assert_eq!(colour(b"NV12", Colorspace::JPEG, 0, 0), (Matrix::Bt601, Range::Full));
-        assert_eq!(colour(b"NV12", Colorspace::Rec2020, 0, 0), (Matrix::Bt2020, Range::Limited));
-        assert_eq!(colour(b"RGB3", Colorspace::SRGB, 0, 0).1, Range::Full);
-        assert_eq!(colour(b"RGB3", Colorspace::SRGB, 0, 2).1, Range::Limited);
-    }
 }

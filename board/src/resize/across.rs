@@ -26,8 +26,7 @@ pub(super) struct Across {
 
 impl Across {
     pub fn new(layout: &Layout, channel: Channel, window: &Range<usize>, outputs: usize) -> Self {
-        let plane = layout.format().planes()[channel.plane];
-        let pixels_per_sample = plane.cell_width * channel.step / plane.cell_bytes;
+        let pixels_per_sample = layout.format().pixels_per_sample(channel);
         let samples = layout.size().width.div_ceil(pixels_per_sample);
         let all = Axis { window: window.clone(), outputs, samples, pixels_per_sample }.taps(TOTAL);
         let taps = all.iter().map(|taps| taps.weights.len()).max().unwrap_or(1);

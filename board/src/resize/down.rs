@@ -12,7 +12,6 @@ const MAX_TOTAL: u16 = 1 << 8;
 
 /// For one plane.
 pub(super) struct Down {
-    offset: usize,
     stride: usize,
     /// The bytes of each row that some channel needs.
     span: Range<usize>,
@@ -32,7 +31,6 @@ impl Down {
         // Whole blocks, aligned wherever the rows are.
         let span = span.start / BLOCK * BLOCK..span.end.next_multiple_of(BLOCK).min(layout.row_bytes(plane));
         Self {
-            offset: layout.offset(plane) + span.start,
             stride: layout.stride(plane),
             taps: axis.taps(MAX_TOTAL),
             rows: array::from_fn(|_| vec![0; span.len()]),
@@ -49,7 +47,7 @@ impl Down {
             *total = taps.total();
             for (group, weights) in taps.weights.chunks(4).enumerate() {
                 let add = [add_rows::<1>, add_rows::<2>, add_rows::<3>, add_rows::<4>][weights.len() - 1];
-                add(sums, &bytes[self.offset + (taps.first + group * 4) * self.stride..], self.stride, weights);
+                add(sums, &bytes[self.span.start + (taps.first + group * 4) * self.stride..], self.stride, weights);
             }
         }
         let [a, b, c, d] = &self.rows;

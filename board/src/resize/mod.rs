@@ -17,16 +17,18 @@ use down::Down;
 const BAND: usize = 4;
 
 /// What to do with a frame whose shape is not the network's.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Fit {
     /// Keep the largest central part of the right shape.
     #[default]
     Crop,
     Stretch,
+    /// As `Crop`, of which only this central share of each side is kept.
+    Centre(f32),
 }
 
 /// The input of the network that a source's frames are for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Target {
     pub size: Size,
     pub fit: Fit,
@@ -61,18 +63,29 @@ impl Resizer {
     pub fn resize(&mut self, frame: Frame<'_>, rgb: &mut [u8]) -> Fingerprint {
         assert_eq!(rgb.len(), self.size.pixels() * 3, "the output holds one RGB picture of {}", self.size);
         self.plan.take_if(|plan| plan.layout != frame.layout());
-        self.plan.get_or_insert_with(|| Plan::new(frame.layout(), self.size, self.fit)).run(frame.bytes(), rgb)
+        self.plan.get_or_insert_with(|| Plan::new(frame.layout(), self.size, self.fit)).run(&frame, rgb)
     }
 }
 
 impl Target {
+    /// For the log.
+    pub(crate) fn describe(self, frame: Size, region: Window) -> String {
+        let (crop, size) = (self.crop(region), self.size);
+        let region = if region.size == frame { String::new() } else { format!("region {region}, ") };
+        let enlarged = crop.size.width < size.width || crop.size.height < size.height;
+        format!("{region}crop {crop} {} to {size}", if enlarged { "enlarged" } else { "shrunk" })
+    }
+
     /// The part of a region of interest that the network sees.
     pub(crate) fn crop(self, region: Window) -> Window {
-        if self.fit == Fit::Stretch {
-            return region;
-        }
+        let share = match self.fit {
+            Fit::Stretch => return region,
+            Fit::Crop => 1.0,
+            Fit::Centre(share) => f64::from(share),
+        };
         let kept = |whole: usize, numerator: usize, denominator: usize| {
-            ((numerator + denominator / 2) / denominator).clamp(1, whole)
+            let largest = ((numerator + denominator / 2) / denominator).min(whole);
+            ((largest as f64 * share).round() as usize).clamp(1, whole)
         };
         let (whole, output) = (region.size, self.size);
         let width = kept(whole.width, whole.height * output.width, output.height);
@@ -115,12 +128,12 @@ impl Plan {
         }
     }
 
-    fn run(&mut self, bytes: &[u8], rgb: &mut [u8]) -> Fingerprint {
+    fn run(&mut self, frame: &Frame<'_>, rgb: &mut [u8]) -> Fingerprint {
         let mut hash = 0u64;
         let width = self.pixels.len();
         for (band, rows) in rgb.as_chunks_mut().0.chunks_mut(width * BAND).enumerate() {
-            for plane in &mut self.planes {
-                plane.add_band(bytes, band);
+            for (index, plane) in self.planes.iter_mut().enumerate() {
+                plane.add_band(frame.plane(index), band);
             }
             for digest in self.channels.iter_mut().flat_map(|channel| channel.add_band(&self.planes[channel.plane])) {
                 hash = (hash.rotate_left(23) ^ u64::from(digest)).wrapping_mul(0x9e37_79b9_7f4a_7c15);

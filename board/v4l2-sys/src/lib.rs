@@ -1,4 +1,4 @@
-//! The part of `linux/videodev2.h` that the `v4l` crate uses, under the names that bindgen gives it.
+//! The part of `linux/videodev2.h` that forewarn and the `v4l` crate use, under the names that bindgen gives it.
 //!
 //! The published crate runs bindgen on every machine that builds it, and so fails where libclang is missing. The
 //! kernel never changes this ABI, so it is written down here instead, and tested against the header.
@@ -47,11 +47,18 @@ layouts! {
 
     struct v4l2_fmtdesc { index: u32, type_: u32, flags: u32, description: [u8; 32], pixelformat: u32, _rest: [u32; 4] }
     struct v4l2_format { type_: u32, fmt: v4l2_format__bindgen_ty_1 }
-    union v4l2_format__bindgen_ty_1 { pix: v4l2_pix_format, raw_data: [u8; 200], _alignment: *mut c_void }
+    union v4l2_format__bindgen_ty_1 {
+        pix: v4l2_pix_format, pix_mp: v4l2_pix_format_mplane, raw_data: [u8; 200], _alignment: *mut c_void,
+    }
     struct v4l2_pix_format {
         width: u32, height: u32, pixelformat: u32, field: u32, bytesperline: u32, sizeimage: u32, colorspace: u32,
         priv_: u32, flags: u32, ycbcr_enc: u32, quantization: u32, xfer_func: u32,
     }
+    struct v4l2_pix_format_mplane {
+        width: u32, height: u32, pixelformat: u32, field: u32, colorspace: u32, plane_fmt: [v4l2_plane_pix_format; 8],
+        num_planes: u8, flags: u8, ycbcr_enc: u8, quantization: u8, xfer_func: u8, reserved: [u8; 7],
+    }
+    struct v4l2_plane_pix_format { sizeimage: u32, bytesperline: u32, reserved: [u16; 6] }
 
     struct v4l2_frmsizeenum {
         index: u32, pixel_format: u32, type_: u32, __bindgen_anon_1: v4l2_frmsizeenum__bindgen_ty_1, reserved: [u32; 2],
@@ -78,7 +85,10 @@ layouts! {
         index: u32, type_: u32, bytesused: u32, flags: u32, field: u32, timestamp: timeval, timecode: [u32; 4],
         sequence: u32, memory: u32, m: v4l2_buffer__bindgen_ty_1, length: u32, _rest: [u32; 2],
     }
-    union v4l2_buffer__bindgen_ty_1 { offset: u32, userptr: c_ulong }
+    union v4l2_buffer__bindgen_ty_1 { offset: u32, userptr: c_ulong, planes: *mut v4l2_plane }
+    struct v4l2_plane {
+        bytesused: u32, length: u32, m: v4l2_buffer__bindgen_ty_1, data_offset: u32, reserved: [u32; 11],
+    }
 
     struct v4l2_control { id: u32, value: i32 }
     struct v4l2_query_ext_ctrl {

@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use forewarn_board::Source;
 use forewarn_outputs::printable;
 use forewarn_pipeline::Bundle;
 
@@ -41,6 +42,9 @@ impl Args {
             let bundle = try_out(judge.bundle()).with_context(|| format!("the bundle of {}", camera.name))?;
             if is_safe_to_open(camera) {
                 camera.open(judge)?;
+            } else {
+                Source::check(&camera.source.value, &camera.options, judge.bundle().target())
+                    .map_err(|error| anyhow!("{}: camera {}: {error}", path.display(), camera.name))?;
             }
             say(format!("{}: {source}, bundle {bundle}", camera.name))?;
         }

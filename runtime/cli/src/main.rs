@@ -3,6 +3,7 @@
 mod bench;
 mod bundle;
 mod calibrate;
+mod cameras;
 mod check;
 mod config;
 mod demo;
@@ -15,6 +16,7 @@ mod npy;
 mod options;
 mod outputs;
 mod preprocess;
+mod record;
 mod roster;
 mod run;
 mod schedule;
@@ -56,6 +58,10 @@ enum Command {
     Status(status::Args),
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
+    /// List cameras, with their formats, sizes and rates
+    Cameras,
+    /// Save a source's frames, to calibrate on or replay
+    Record(record::Args),
 }
 
 fn main() -> ExitCode {
@@ -77,11 +83,13 @@ fn main() -> ExitCode {
         Command::Deploy(args) => args.execute(),
         Command::Status(args) => args.execute(),
         Command::Completions { shell } => print_completions(shell),
+        Command::Cameras => cameras::execute(),
+        Command::Record(args) => args.execute(),
     };
     match result {
         Err(error) if !is_closed_pipe(&error) => {
             _ = writeln!(io::stderr(), "error: {}", printable(&format!("{error:#}")));
-            ExitCode::FAILURE
+            if options::is_wrong_usage(&error) { ExitCode::from(2) } else { ExitCode::FAILURE }
         }
         _ => ExitCode::SUCCESS,
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
-use forewarn_board::{Encoding, Fit, Matrix, Options, Range, Rate, Region, Size, Source};
+use forewarn_board::{Encoding, Fit, Matrix, Options, Problem, Range, Rate, Region, Size, Source};
 use forewarn_outputs::Replay;
 use forewarn_pipeline::{Bundle, Camera};
 
@@ -18,6 +18,12 @@ pub fn usable_cpus() -> usize {
 
 pub fn fit() -> impl TypedValueParser<Value = Fit> {
     PossibleValuesParser::new(["crop", "stretch"]).map(|name| if name == "crop" { Fit::Crop } else { Fit::Stretch })
+}
+
+/// Whether a source lacks an option that goes with another, which only shows once its kind is known.
+pub fn is_wrong_usage(error: &anyhow::Error) -> bool {
+    let problem = error.downcast_ref::<forewarn_board::Error>().map(|error| &error.problem);
+    matches!(problem, Some(Problem::HalfRaw | Problem::RegionNeedsSize))
 }
 
 #[derive(clap::Args)]

@@ -90,7 +90,6 @@ fn a_bad_bundle_or_file_leaves_the_old_running() {
 }
 
 #[test]
-#[ignore = "sources do not wait yet"]
 fn a_missing_camera_is_waited_for_and_the_watchdog_is_fed() {
     let desk = Desk::calibrated();
     configure(&desk, &format!("{}{PATIENTLY_LIVE}", CAMERA.replace("'-'", "'frames'")));

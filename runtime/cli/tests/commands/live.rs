@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::support::*;
 
 const ZOOM: usize = 16;
-const LIVE: &str = "run --bundle bundle --json --source - --live --size 64x64 --format rgb";
+const LIVE: &str = "run --bundle bundle --json --source - --live --size 64x64 --format rgb --fps 0.001";
 const NEVER: u32 = 600_000;
 
 #[test]

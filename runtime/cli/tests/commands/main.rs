@@ -9,6 +9,7 @@ mod live;
 mod networks;
 mod outputs;
 mod recorder;
+mod recording;
 mod replay;
 mod support;
 mod tools;

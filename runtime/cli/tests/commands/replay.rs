@@ -127,7 +127,7 @@ fn a_stream_freezes_by_its_own_time_and_a_folder_never_does() {
     desk.write("clip.rgb", video(frames));
     let events = json_lines(&desk.ok(&format!("{RUN} --source clip.rgb {RAW}")));
     let verdicts = only("verdict", &events);
-    assert_eq!(column(&verdicts, "reliable"), json!([true, true, true, true, true, false, false, true, false, true]));
+    assert_eq!(column(&verdicts, "reliable"), json!([true, true, true, false, false, false, false, true, false, true]));
     assert_eq!(column(&only("health", &events), "state"), json!(["ok", "frozen", "ok", "blank", "ok", "ended"]));
     assert_eq!(json!([verdicts[5]["stream_time_us"], verdicts[5]["valid_for_ms"]]), json!([500_000, 550.0]));
     assert!(desk.judge([Pic::CLEAR; 40]).iter().all(|verdict| verdict["reliable"] == true));

@@ -87,7 +87,7 @@ impl Manifest {
         lines.extend(networks.iter().map(|(role, entry)| format!("{} {}", role.name(), entry.sha256)));
         lines.extend(labels.iter().map(|label| format!("label {} {label}", label.len())));
         match fit {
-            Fit::Crop => {}
+            Fit::Crop | Fit::Centre(_) => {}
             Fit::Stretch => lines.push("stretch".into()),
         }
         match scores {

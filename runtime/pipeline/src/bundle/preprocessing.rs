@@ -20,6 +20,7 @@ pub struct Preprocessing {
 enum FitName {
     Crop,
     Stretch,
+    Centre(f32),
 }
 
 impl Preprocessing {

@@ -179,6 +179,7 @@ impl<'p, 'a> Capturer<'p, 'a> {
     fn next(&mut self, timeout: Duration) -> Result<Step, Condition> {
         let live = self.camera.live;
         let broken = |error| Condition::new(if live { State::Lost } else { State::Unreadable }, error);
+        self.camera.feed.retarget(self.judge.bundle.target());
         let next = self.camera.feed.next(timeout).map_err(broken)?;
         // After the wait, so that no frame captured since a swap goes to the old judge.
         let old = std::mem::replace(&mut self.judge, self.post.judge.lock().clone());

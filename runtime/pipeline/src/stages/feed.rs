@@ -52,6 +52,9 @@ pub trait Feed: Send {
         None
     }
 
+    /// From now on its frames are for this input.
+    fn retarget(&mut self, _: Target) {}
+
     /// What a flight recording knows of the frame that it gave last.
     fn recorded(&self) -> Option<Recorded<'_>> {
         None
@@ -76,6 +79,10 @@ impl Feed for Source {
 
     fn path(&self) -> Option<String> {
         Some(self.name().display().to_string())
+    }
+
+    fn retarget(&mut self, target: Target) {
+        Source::retarget(self, target);
     }
 }
 

@@ -81,7 +81,7 @@ impl Workbench {
         let uncertainty = uncertainty?;
         let timings = Timings { resize, sensornet: uncertainty.map(|_| took), ..Timings::default() };
         let reasons = judge.rule().early(uncertainty)
-            | those_that_hold([(Reason::Blank, is_blank(&rgb)), (Reason::Frozen, frozen)]);
+            | those_that_hold([(Reason::Blank, is_blank(&rgb, tools.resizer.size())), (Reason::Frozen, frozen)]);
         Ok(Sensed { origin, judge, valid_for, rgb: rgb.into(), uncertainty, reasons, timings })
     }
 
