@@ -1,4 +1,4 @@
-"""CIFAR's test splits: CIFAR-10's to publish figures on, and CIFAR-100's as objects that a CIFAR-10 bundle cannot know."""
+"""CIFAR's test splits: CIFAR-10's to publish figures on, and CIFAR-100's as objects of no known class."""
 
 from pathlib import Path
 

@@ -136,13 +136,8 @@ class EffCNet(nn.Module):
         self.head = Head(channels, classes)
 
     def inherit(self, weights: Mapping[str, Tensor]) -> None:
-        """Takes the weights of a network that may differ in its dropout, and in having more outputs or fewer."""
-        own = self.state_dict()
-        for name in own.keys() & weights.keys():
-            if name.startswith("head.linear"):
-                own[name][: len(weights[name])] = weights[name][: len(own[name])]
-            else:
-                own[name].copy_(weights[name])
+        """Takes the weights of a network that may differ in its dropout."""
+        self.load_state_dict(weights, strict=False)
 
     def blocks(self) -> list[Block]:
         return [layer for layer in self.body if isinstance(layer, Block)]

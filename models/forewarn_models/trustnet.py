@@ -42,7 +42,7 @@ def train_all(data: Dataset, recipe: Recipe, work: Path, start: Path | None = No
     sensornet = _train_sensornet(teacher, recipe.sensornet)
     if recipe.modelnet.outliers:
         torch.manual_seed(0)
-        modelnet = EffCNet(outliers.outputs(classes), blocks)
+        modelnet = EffCNet(classes, blocks)
         if saved:
             saved.load("modelnet", modelnet, data.labels)
         else:

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from forewarn_models import augment, damage
+from forewarn_models import augment, damage, outliers
 from forewarn_models.recipe import Schedule
 
 
@@ -41,3 +41,12 @@ def test_pictures_are_mirrored_and_shifted_by_up_to_the_limit():
     assert {tuple(spot) for spot in moved[:, 0].nonzero()[:, 1:].tolist()} == {
         (row, column) for row in (9, 10, 11) for column in (25, 26, 27)
     }
+
+
+def test_outliers_and_no_others_have_even_targets(dataset):
+    torch.manual_seed(0)
+    pixels, targets = outliers.mix_in(0.4, 3, dataset.training.pixels, dataset.training.classes)
+    made = (pixels != dataset.training.pixels).flatten(1).any(dim=1)
+    assert 0.3 < made.float().mean() < 0.5
+    assert torch.equal(targets[made], torch.full_like(targets[made], 1 / 3))
+    assert torch.equal(targets[~made], torch.eye(3)[dataset.training.classes[~made]])

@@ -1,12 +1,13 @@
 import dataclasses
 import itertools
 import math
+from pathlib import Path
 
 import pytest
 import torch
 from conftest import LABELS
 
-from forewarn_models import storage, training, trustnet
+from forewarn_models import recipe, storage, training, trustnet, weights
 from forewarn_models.errors import UserError
 
 
@@ -56,7 +57,7 @@ def test_a_run_killed_again_and_again_while_saving_ends_the_same(dataset, brief,
             break
         except Killed:
             torch.seed()
-    assert len(interrupted) == 6, "every stage is interrupted"
+    assert len(interrupted) == 5, "every stage is interrupted"
     for role, network in vars(expected).items():
         torch.testing.assert_close(getattr(resumed, role).state_dict(), network.state_dict(), rtol=0, atol=0)
 
@@ -70,7 +71,7 @@ def test_a_change_repeats_just_the_stages_that_depend_on_it(dataset, brief, tmp_
     everything = new_stages(dataset, brief)
     assert new_stages(dataset, brief) == set()
     assert new_stages(dataset, changed(brief, "sensornet", noise=0.2)) == {"sensornet-targets", "sensornet"}
-    assert new_stages(dataset, changed(brief, "teacher", samples=1)) == everything - {"task"}
+    assert new_stages(dataset, changed(brief, "teacher", samples=1)) == everything - {"task", "modelnet"}
     assert new_stages(dataclasses.replace(dataset, training=dataset.training[1:]), brief) == everything
 
 
@@ -98,6 +99,22 @@ def test_unusable_starting_weights_are_named(networks, dataset, plan, tmp_path):
     storage.save([1, 2], path)
     with pytest.raises(UserError, match=r"weights\.pt: holds no task net"):
         trustnet.train_all(dataset, plan, tmp_path, path)
+
+
+def test_the_papers_modelnet_follows_its_teacher(dataset, plan, tmp_path):
+    paper = recipe.read(Path("paper")).modelnet.model_copy(update={"batch": 16})
+    networks = trustnet.train_all(dataset, plan.model_copy(update={"modelnet": paper}), tmp_path)
+    inputs = dataset.normalise(dataset.validation.pixels)
+    gap = networks.modelnet(inputs).softmax(dim=1) - training.sample(networks.teacher, inputs, 20)
+    assert gap.abs().mean() < 0.05
+    assert list(tmp_path.glob("modelnet-targets-*"))
+
+
+def test_saved_networks_come_back(networks, tmp_path):
+    networks.save(LABELS, tmp_path / "weights.pt")
+    for role, network in vars(weights.read(tmp_path / "weights.pt").networks()).items():
+        for ours, theirs in zip(network.parameters(), getattr(networks, role).parameters(), strict=True):
+            assert torch.equal(ours, theirs.half().float())
 
 
 def test_divergence_stops_the_run(dataset, plan, tmp_path):
