@@ -66,7 +66,7 @@ impl Config {
         Self::parse(path, &read_text(path)?)
     }
 
-    fn parse(path: &Path, text: &str) -> Result<Self> {
+    pub fn parse(path: &Path, text: &str) -> Result<Self> {
         let file = File { path, text };
         let TopLevel { bundle, threads, cpus, nice, camera, mut outputs } =
             toml::from_str(text).map_err(|error| file.explain(&error))?;

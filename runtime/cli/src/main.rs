@@ -8,6 +8,8 @@ mod check;
 mod config;
 mod demo;
 mod deploy;
+#[cfg(test)]
+mod fuzz;
 mod infer;
 mod inspect;
 mod load;

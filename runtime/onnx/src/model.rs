@@ -12,6 +12,25 @@ use crate::node::{Node, node};
 use crate::{Result, qoperator, refuse};
 
 const MAX_NODES: usize = 50_000;
+/// For a window's taps, and for any one stride or padding. tract's arithmetic on them is not checked.
+const MAX_WINDOW: i64 = 1 << 20;
+/// tract reads one number from some of their inputs, without looking whether there is one.
+const READ_A_SCALAR: [&str; 14] = [
+    "Clip",
+    "CumSum",
+    "DFT",
+    "DequantizeLinear",
+    "Dropout",
+    "If",
+    "NonMaxSuppression",
+    "OneHot",
+    "Pad",
+    "QuantizeLinear",
+    "Range",
+    "STFT",
+    "TopK",
+    "Trilu",
+];
 
 pub(crate) struct Model {
     /// In QDQ form, each after those it reads from.
@@ -64,12 +83,12 @@ impl Model {
                 node.label()
             );
         }
-        let is_source = node.op_type == "Constant" || node.op_type.starts_with("Random");
-        let mut windows = ["kernel_shape", "strides", "dilations"].into_iter().filter_map(|name| node.find(name));
-        if !is_source && node.input.iter().all(String::is_empty)
-            || windows.any(|lengths| lengths.ints.iter().any(|&length| length < 1))
-        {
-            refuse!("{} {:?} has no input, or an empty window", node.op_type.escape_debug(), node.label());
+        if let Some(flaw) = self.flaw_of(&node) {
+            refuse!("{} {:?} has {flaw}", node.op_type.escape_debug(), node.label());
+        }
+        // ONNX allows only one of the two. Given both, the engine and tract would each follow another.
+        if !matches!(node.text("auto_pad"), None | Some(b"" | b"NOTSET")) {
+            node.attribute.retain(|attribute| attribute.name != "pads");
         }
         if let ("Constant", [value]) = (&node.op_type[..], &mut node.attribute[..])
             && let Some(tensor) = value.t.take()
@@ -80,6 +99,24 @@ impl Model {
         self.makers.extend(node.output.iter().map(|name| (name.clone(), self.nodes.len())));
         self.nodes.push(node);
         Ok(())
+    }
+
+    /// What would crash or hang tract.
+    fn flaw_of(&self, node: &NodeProto) -> Option<&'static str> {
+        let lengths = |name| node.find(name).into_iter().flat_map(|attribute| attribute.ints.iter().copied());
+        let mut window = ["kernel_shape", "strides", "dilations"].into_iter().flat_map(lengths);
+        let is_source = node.op_type == "Constant" || node.op_type.starts_with("Random");
+        let is_empty = |name| self.initialisers.get(name).is_some_and(|tensor| tensor.dims.contains(&0));
+        if !is_source && node.input.iter().all(String::is_empty) {
+            Some("no input")
+        } else if window.any(|length| !(1..=MAX_WINDOW).contains(&length))
+            || lengths("kernel_shape").fold(1, i64::saturating_mul) > MAX_WINDOW
+            || lengths("pads").any(|length| !(-MAX_WINDOW..=MAX_WINDOW).contains(&length))
+        {
+            Some("an empty window, or a window or padding of more than 2²⁰")
+        } else {
+            (READ_A_SCALAR.contains(&&node.op_type[..]) && node.input.iter().any(is_empty)).then_some("an empty input")
+        }
     }
 
     pub fn maker(&self, name: &str) -> Option<&NodeProto> {

@@ -127,7 +127,9 @@ impl<'a> Lowering<'a> {
     /// A list that older opsets give as an attribute and newer ones as an input.
     pub(super) fn integers(&mut self, node: &NodeProto, attribute: &str, index: usize) -> Lowered<Option<Vec<i64>>> {
         match (node.find(attribute), node.operand(index)) {
-            (Some(attribute), _) => Ok(Some(attribute.ints.clone())),
+            // Which of the two counts depends on the opset.
+            (Some(_), Some(_)) => Err(UNUSUAL),
+            (Some(attribute), None) => Ok(Some(attribute.ints.clone())),
             (None, Some(_)) => Ok(Some(elements(&*self.tensor(node, index)?)?)),
             (None, None) => Ok(None),
         }

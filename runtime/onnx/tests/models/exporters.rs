@@ -5,7 +5,7 @@ use prost::Message;
 use tract_onnx::pb::tensor_proto::{DataLocation, DataType};
 use tract_onnx::pb::tensor_shape_proto::dimension::Value::DimParam;
 use tract_onnx::pb::type_proto::Value::TensorType;
-use tract_onnx::pb::{ModelProto, NodeProto, StringStringEntryProto};
+use tract_onnx::pb::{AttributeProto, ModelProto, NodeProto, StringStringEntryProto};
 
 use crate::networks::inverted_residual;
 use crate::writer::Attribute::*;
@@ -85,6 +85,18 @@ fn opset_11_gives_lists_as_attributes() {
     let squeezed = w.op("Squeeze", &[mean], &[("axes", Ints(&[2, 3]))]);
     let y = w.op("Unsqueeze", &[squeezed], &[("axes", Ints(&[0]))]);
     w.check(y, 1);
+}
+
+#[test]
+fn automatic_padding_overrules_explicit_in_int8_and_in_float() {
+    for is_quantised in [true, false] {
+        let mut w = Writer::new(1, &[1, 2, 5, 5]);
+        let x = if is_quantised { w.round("input") } else { "input" };
+        let y = w.op("MaxPool", &[x], &[("kernel_shape", Ints(&[3, 3])), ("auto_pad", Text("SAME_UPPER"))]);
+        let attributes = &mut w.graph.node.last_mut().unwrap().attribute;
+        attributes.push(AttributeProto { name: "pads".into(), ints: vec![0; 4], ..attributes[0].clone() });
+        assert_eq!(w.load(y).output_shape(), [1, 2, 5, 5]);
+    }
 }
 
 /// PyTorch casts each tensor of codes, and may store weights in float before their quantisation.

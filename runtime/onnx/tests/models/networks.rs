@@ -8,11 +8,14 @@ use crate::writer::{Name, Writer, fallbacks, operations, picture};
 
 type Block = fn(&mut Writer, Name) -> Name;
 
+pub const BLOCKS: [Block; 8] =
+    [dense_block, inverted_residual, residual, squeeze_and_excite, shuffle, shuffle_unit, ghost, shrink];
+
 fn concat(w: &mut Writer, parts: &[Name]) -> Name {
     w.rounded("Concat", parts, &[("axis", Int(1))])
 }
 
-pub fn dense_block(w: &mut Writer, x: Name) -> Name {
+fn dense_block(w: &mut Writer, x: Name) -> Name {
     let (normed, channels) = (w.batch_norm(x), w.dims(x)[1]);
     let normed = w.round(normed);
     let active = w.rounded("LeakyRelu", &[normed], &[]);
@@ -81,8 +84,6 @@ fn shrink(w: &mut Writer, x: Name) -> Name {
 
 #[test]
 fn random_networks_match_tract_and_give_the_same_bits_everywhere() {
-    let blocks: [Block; 8] =
-        [dense_block, inverted_residual, residual, squeeze_and_excite, shuffle, shuffle_unit, ghost, shrink];
     for seed in 0..32 {
         // The larger pictures need several strips, and are worth a second thread.
         let [rows, columns] = [[45, 38], [7, 9], [16, 16], [1, 5]][usize::from(seed) % 4];
@@ -90,7 +91,7 @@ fn random_networks_match_tract_and_give_the_same_bits_everywhere() {
         let (input, channels) = (w.round("input"), w.pick(&[6, 16, 20]));
         let mut y = w.same(input, channels, 3, 1);
         for _ in 0..4 {
-            y = w.pick(&blocks)(&mut w, y);
+            y = w.pick(&BLOCKS)(&mut w, y);
         }
         y = w.round(y);
         let network = w.load(y);

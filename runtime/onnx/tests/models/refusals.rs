@@ -2,10 +2,9 @@
 
 use forewarn_onnx::Network;
 use prost::Message;
-use tract_onnx::pb::{GraphProto, ModelProto};
+use tract_onnx::pb::GraphProto;
 
 use crate::exporters::{classifier, move_weights, unfix};
-use crate::networks::dense_block;
 use crate::writer::Attribute::*;
 use crate::writer::{Writer, picture};
 
@@ -73,6 +72,27 @@ fn sizes_past_the_limits() {
     assert_refused(Network::from_bytes(&w.model(y).encode_to_vec()), "elements, and the limit is");
 }
 
+/// Each of these made tract crash or hang.
+#[test]
+fn what_tract_does_not_check() {
+    for (name, lengths) in [("pads", &[i64::MAX; 4][..]), ("kernel_shape", &[3, i64::MAX]), ("strides", &[1, 1 << 40])]
+    {
+        let (mut w, x) = picture(2, 4, 4);
+        let y = w.op(
+            "MaxPool",
+            &[x],
+            &[("kernel_shape", Ints(&[1, 1])), ("pads", Ints(&[0; 4])), ("strides", Ints(&[1, 1]))],
+        );
+        w.graph.node[2].attribute.iter_mut().find(|attribute| attribute.name == name).unwrap().ints = lengths.into();
+        assert_refused(Network::from_bytes(&w.model(y).encode_to_vec()), "of more than");
+    }
+    let mut w = Writer::new(1, &[1, 4]);
+    let (ratio, empty) = (w.scalar(0.5), w.integers(&[]));
+    let y = w.op("Dropout", &["input", ratio], &[]);
+    w.graph.node[0].input.push(empty.into());
+    assert_refused(Network::from_bytes(&w.model(y).encode_to_vec()), "an empty input");
+}
+
 #[test]
 fn side_files_stay_inside_the_models_folder() {
     let ((w, logits), root) = (classifier(), tempfile::tempdir().unwrap());
@@ -88,44 +108,4 @@ fn side_files_stay_inside_the_models_folder() {
         std::fs::write(folder.join("model.onnx"), model.encode_to_vec()).unwrap();
         assert_refused(Network::load(&folder.join("model.onnx")), cause);
     }
-}
-
-/// Changes one number or one connection of a model.
-fn damage(w: &mut Writer, model: &mut ModelProto) {
-    let graph = model.graph.as_mut().unwrap();
-    let mut index = |length: usize| w.noise(1, 0.0, length as f32 - 0.01)[0] as usize;
-    let (node, tensor) = (index(graph.node.len()), index(graph.initializer.len()));
-    let number = [-1, 0, 1, 2, 3, 9, 1 << 40, i64::MIN][index(8)];
-    let other = graph.node[index(node + 1)].output[0].clone();
-    let (node, tensor) = (&mut graph.node[node], &mut graph.initializer[tensor]);
-    let (input, byte) = (index(node.input.len()), index(tensor.raw_data.len()));
-    match (index(6), node.attribute.last_mut()) {
-        (0, Some(attribute)) => attribute.i = number,
-        (1, Some(attribute)) => attribute.ints.iter_mut().take(2).for_each(|value| *value = number),
-        (2, _) => node.input[input] = other,
-        (3, _) => node.input.truncate(input),
-        (4, _) => tensor.dims.reverse(),
-        _ => tensor.raw_data[byte] = [0, 0x7F, 0x80, 0xFF][index(4)],
-    }
-}
-
-#[test]
-fn a_damaged_model_runs_or_is_refused() {
-    let (mut w, x) = picture(4, 6, 6);
-    let y = dense_block(&mut w, x);
-    let y = w.rounded("AveragePool", &[y], &[("kernel_shape", Ints(&[2, 2]))]);
-    let (mut ran, mut refused) = (0, 0);
-    for (mut w, output) in [(w, y), classifier()] {
-        for _ in 0..300 {
-            let mut model = w.model(output);
-            damage(&mut w, &mut model);
-            match Network::from_bytes(&model.encode_to_vec())
-                .and_then(|network| Ok(network.session(1)?.run(&w.input)?.len()))
-            {
-                Ok(_) => ran += 1,
-                Err(_) => refused += 1,
-            }
-        }
-    }
-    assert!(ran > 100 && refused > 100, "{ran} ran and {refused} were refused");
 }

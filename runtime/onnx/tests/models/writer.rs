@@ -35,7 +35,7 @@ pub struct Writer {
     /// Every tensor for that input, as tract computes it.
     values: HashMap<Name, Tensor>,
     /// The scale of the last quantisation.
-    step: f32,
+    pub step: f32,
 }
 
 fn port(name: &str, dims: Option<&[usize]>, kind: DataType) -> ValueInfoProto {
