@@ -1,7 +1,8 @@
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use clap::value_parser;
@@ -113,14 +114,14 @@ impl Args {
         reload: &AtomicBool,
     ) -> Result<Failures> {
         thread::scope(|scope| {
-            let (alive, ended) = std::sync::mpsc::channel::<()>();
+            let (alive, ended) = mpsc::channel::<()>();
             let run = thread::Builder::new().name("supervisor".into()).spawn_scoped(scope, move || {
                 let _alive = alive;
                 pipeline.run(manager.watcher())
             })?;
             // The old bundles are freed once their last frames are through.
             let mut trim_at = None;
-            while ended.recv_timeout(signals::POLL) == Err(std::sync::mpsc::RecvTimeoutError::Timeout) {
+            while ended.recv_timeout(signals::POLL) == Err(mpsc::RecvTimeoutError::Timeout) {
                 if reload.swap(false, Ordering::Relaxed) {
                     manager.reloading();
                     let outcome = self.reload(pipeline, running);
@@ -128,9 +129,9 @@ impl Args {
                     failure.iter().for_each(|failure| log::error!("{failure}"));
                     manager.reloaded(&failure.unwrap_or_default());
                     memory::release_freed();
-                    trim_at = Some(std::time::Instant::now() + Duration::from_secs(1));
+                    trim_at = Some(Instant::now() + Duration::from_secs(1));
                 }
-                if trim_at.take_if(|at| std::time::Instant::now() >= *at).is_some() {
+                if trim_at.take_if(|at| Instant::now() >= *at).is_some() {
                     memory::release_freed();
                 }
             }

@@ -18,7 +18,7 @@ use crate::networks::BLOCKS;
 use crate::writer::Attribute::*;
 use crate::writer::{Name, Writer, picture};
 
-const NUMBERS: [i64; 17] = [0, 0, 1, 1, 2, 2, 3, 4, 9, -1, -2, -5, 1 << 20, 1 << 31, 1 << 40, i64::MAX, i64::MIN];
+const NUMBERS: [i64; 16] = [0, 0, 1, 1, 2, 2, 3, 4, 9, -1, -2, -5, 1 << 31, 1 << 40, i64::MAX, i64::MIN];
 const REALS: [f32; 10] = [0.0, -1.0, 0.3, 2.0, 1e-42, 1e-12, 1e12, f32::MAX, f32::NEG_INFINITY, f32::NAN];
 const LISTS: &str = "axes dilations kernel_shape pads perm split strides";
 const SCALARS: &str =

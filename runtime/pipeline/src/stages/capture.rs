@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use forewarn_board::{Fingerprint, Format, Layout, Next, Resizer, monotonic_now};
+use forewarn_board::{Capture, Next, monotonic_now};
 
 use super::backlog::Backlog;
-use super::freeze::FreezeWatch;
 use super::health::Condition;
 use super::lane::{Lane, Reader};
-use super::work::{Captured, Content, Workbench, guarded, timed};
+use super::shrink::Shrinker;
+use super::work::{Captured, Content, Workbench, guarded};
 use super::{Camera, Job, Judge, POLL, Pipeline, Post};
 use crate::event::unix_time_at;
 use crate::{Origin, State};
@@ -21,8 +21,6 @@ const MIN_STALL: Duration = Duration::from_millis(50);
 const ASSUMED_PERIOD: Duration = Duration::from_millis(100);
 /// Cameras take their time over the first frame.
 const FIRST_FRAME: Duration = Duration::from_secs(2);
-/// Long enough to find a stream frozen from scratch.
-const REFREEZE: Duration = Duration::from_secs(2);
 
 pub(super) struct Capturer<'p, 'a> {
     pipeline: &'p Pipeline<'a>,
@@ -32,16 +30,6 @@ pub(super) struct Capturer<'p, 'a> {
     judge: Arc<Judge>,
     shrinker: Shrinker,
     frames: u64,
-}
-
-/// Fingerprints come from the resizer, and compare only with those of the same one.
-struct Shrinker {
-    resizer: Resizer,
-    freeze: FreezeWatch<Fingerprint>,
-    /// The last frame's time, if it was frozen.
-    frozen_at: Option<Duration>,
-    /// A stream that was frozen when the resizer changed counts as frozen until then.
-    frozen_until: Duration,
 }
 
 enum Step {
@@ -58,8 +46,7 @@ impl<'p, 'a> Capturer<'p, 'a> {
     pub fn new(pipeline: &'p Pipeline<'a>, lane: usize, camera: Camera) -> Self {
         let post = &pipeline.posts[lane];
         let judge = post.judge.lock().clone();
-        let (resizer, freeze) = (judge.bundle.preprocessing().resizer(), FreezeWatch::new());
-        let shrinker = Shrinker { resizer, freeze, frozen_at: None, frozen_until: Duration::ZERO };
+        let shrinker = Shrinker::new(judge.bundle.preprocessing().resizer());
         Self { pipeline, post, lane, camera, judge, shrinker, frames: 0 }
     }
 
@@ -186,34 +173,26 @@ impl<'p, 'a> Capturer<'p, 'a> {
         if old.bundle.target() != self.judge.bundle.target() {
             self.shrinker.switch_to(self.judge.bundle.preprocessing().resizer());
         }
-        let (content, file, captured, stream_time, frozen) = match next {
+        let (content, file, captured, stream_time) = match next {
             Next::TimedOut => return Ok(Step::TimedOut),
             Next::Ended => return Ok(Step::Ended),
             Next::Lost(error) => return Ok(Step::Lost(broken(error))),
             Next::Spoilt(error) if live => return Ok(Step::Spoilt(error.problem.to_string())),
-            Next::Spoilt(error) => (Content::Spoilt(broken(error)), None, monotonic_now(), None, false),
+            Next::Spoilt(error) => (Content::Spoilt(broken(error)), None, monotonic_now(), None),
             Next::Picture(file) => {
                 let name = file.path().to_string_lossy().into();
-                (Content::File(file), Some(name), monotonic_now(), None, false)
+                (Content::File(file), Some(name), monotonic_now(), None)
             }
             Next::Frame(capture) => {
-                let mut rgb = vec![0; 3 * self.shrinker.resizer.size().pixels()];
-                let (fingerprint, took) = timed(|| self.shrinker.resizer.resize(capture.frame, &mut rgb));
-                let mut frozen =
-                    self.shrinker.is_frozen(fingerprint, if live { capture.captured } else { capture.time });
-                if capture.dropped > 0 {
-                    self.pipeline.update(self.lane, |lane, _| lane.monitor.dropped += capture.dropped);
-                }
-                let (captured, time) = (capture.captured, capture.time);
+                let Capture { frame, captured, time, dropped } = capture;
+                let mut shrunk = self.shrinker.shrink(frame, if live { captured } else { time });
                 if let Some(recorded) = self.camera.feed.recorded() {
-                    frozen = recorded.frozen;
-                    if Layout::new(Format::Rgb, self.shrinker.resizer.size())
-                        .is_ok_and(|it| it == recorded.frame.layout())
-                    {
-                        rgb = recorded.frame.bytes().to_vec();
-                    }
+                    self.shrinker.restore(&mut shrunk, recorded);
                 }
-                (Content::Resized(rgb, took), None, captured, Some(time), frozen)
+                if dropped > 0 {
+                    self.update(|lane, _| lane.monitor.dropped += dropped);
+                }
+                (Content::Resized(shrunk), None, captured, Some(time))
             }
         };
         let deadline = self.judge.timing.deadline;
@@ -229,19 +208,6 @@ impl<'p, 'a> Capturer<'p, 'a> {
         self.frames += 1;
         // By then either the next frame's verdict is out, or a fault is.
         let valid_for = stream_time.map(|_| self.stall() + deadline);
-        Ok(Step::Frame(Captured { origin, judge: self.judge.clone(), valid_for, frozen, content }))
-    }
-}
-
-impl Shrinker {
-    fn switch_to(&mut self, resizer: Resizer) {
-        self.resizer = resizer;
-        self.frozen_until = self.frozen_at.map_or(Duration::ZERO, |time| time + REFREEZE);
-    }
-
-    fn is_frozen(&mut self, fingerprint: Fingerprint, time: Duration) -> bool {
-        let frozen = self.freeze.observe(fingerprint, time) || time < self.frozen_until;
-        self.frozen_at = frozen.then_some(time);
-        frozen
+        Ok(Step::Frame(Captured { origin, judge: self.judge.clone(), valid_for, content }))
     }
 }

@@ -18,6 +18,7 @@ mod health;
 mod judge;
 mod lane;
 mod settle;
+mod shrink;
 mod work;
 
 use std::io;

@@ -9,6 +9,7 @@ use forewarn_onnx::Session;
 
 use super::Judge;
 use super::health::Condition;
+use super::shrink::Shrunk;
 use crate::verdict::those_that_hold;
 use crate::{Bundle, Opinion, Origin, Reason, Reasons, Role, State, Timings};
 
@@ -17,13 +18,11 @@ pub(super) struct Captured {
     pub origin: Origin,
     pub judge: Arc<Judge>,
     pub valid_for: Option<Duration>,
-    pub frozen: bool,
     pub content: Content,
 }
 
 pub(super) enum Content {
-    /// With the time that took.
-    Resized(Vec<u8>, Duration),
+    Resized(Shrunk),
     File(PictureFile),
     /// A replay's frame that cannot be decoded. It keeps its number and its turn.
     Spoilt(Condition),
@@ -67,13 +66,13 @@ struct Tools {
 
 impl Workbench {
     pub fn sense(&mut self, frame: Captured) -> Result<Sensed, Condition> {
-        let Captured { origin, judge, valid_for, frozen, content } = frame;
+        let Captured { origin, judge, valid_for, content } = frame;
         let tools = self.tools_for(&judge.bundle);
-        let (rgb, resize) = match content {
-            Content::Resized(rgb, took) => (rgb, took),
+        let Shrunk { rgb, took: resize, frozen } = match content {
+            Content::Resized(shrunk) => shrunk,
             Content::File(file) => {
                 let (rgb, took) = timed(|| guarded(|| tools.shrink(&file)));
-                (rgb?, took)
+                Shrunk { rgb: rgb?, took, frozen: false }
             }
             Content::Spoilt(fault) => return Err(fault),
         };
