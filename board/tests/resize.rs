@@ -1,6 +1,11 @@
 //! The resizer against a reference in floating point, which shares no table with it.
 
-use forewarn_board::{Colour, Fit, Format, Frame, Layout, Matrix, Range, Resizer, Size, is_blank};
+use std::time::Duration;
+
+use forewarn_board::{
+    Colour, Fit, Format, Frame, Layout, Matrix, Next, Options, Range, Rate, Recording, Resizer, Size, Source, Target,
+    is_blank,
+};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
@@ -104,11 +109,13 @@ impl Scene {
     fn reference(&self, output: Size, fit: Fit, colour: Colour) -> Vec<f64> {
         let (width, height) = (self.size.width as f64, self.size.height as f64);
         let (across, down) = (output.width as f64, output.height as f64);
+        let largest =
+            ((height * across / down).round().clamp(1.0, width), (width * down / across).round().clamp(1.0, height));
+        let part = |side: f64, share: f32| (side * f64::from(share)).round().max(1.0);
         let (kept_width, kept_height) = match fit {
             Fit::Stretch => (width, height),
-            Fit::Crop => {
-                ((height * across / down).round().clamp(1.0, width), (width * down / across).round().clamp(1.0, height))
-            }
+            Fit::Crop => largest,
+            Fit::Centre(share) => (part(largest.0, share), part(largest.1, share)),
         };
         let shares = |index: usize, outputs: f64, kept: f64, whole: f64, coarseness: usize, samples: usize| {
             let pitch = kept / outputs / coarseness as f64;
@@ -156,8 +163,10 @@ fn formats() -> impl Strategy<Value = Format> {
     select(Format::all().collect::<Vec<_>>())
 }
 
+const FITS: [Fit; 3] = [Fit::Crop, Fit::Stretch, Fit::Centre(0.875)];
+
 fn fits() -> impl Strategy<Value = Fit> {
-    select(&[Fit::Crop, Fit::Stretch][..])
+    select(&FITS[..])
 }
 
 fn colours() -> impl Strategy<Value = Colour> {
@@ -187,7 +196,7 @@ proptest! {
     }
 
     #[test]
-    fn a_picture_of_the_right_size_is_unchanged(size in sizes(40), fit in fits(), seed: u64) {
+    fn a_picture_of_the_right_size_is_unchanged(size in sizes(40), fit in select(&FITS[..2]), seed: u64) {
         let mut noise = noise(seed);
         let scene = Scene::new(Format::Rgb, size, |_| noise());
         prop_assert_eq!(scene.resized(size, fit).0, scene.pack(false).1);
@@ -253,6 +262,63 @@ fn blank_allows_for_noise_specks_and_shading_but_not_for_a_faint_object() {
     assert!(is_blank(rgb.as_flattened(), size(32, 32)));
     rgb[500..564].iter_mut().for_each(|pixel| pixel[2] = 110);
     assert!(!is_blank(rgb.as_flattened(), size(32, 32)));
+}
+
+#[test]
+fn a_flat_frame_between_bars_is_blank_and_a_scene_between_them_is_not() {
+    let is_blank_with = |bars: (usize, usize), turned: bool, picture: &dyn Fn(usize, usize) -> u8| {
+        let level = |index: usize| {
+            let (along, across) = if turned { (index / 200, index % 200) } else { (index % 200, index / 200) };
+            [if (bars.0..200 - bars.1).contains(&across) { picture(along, across) } else { 2 }; 3]
+        };
+        let bytes: Vec<u8> = (0..200 * 200).flat_map(level).collect();
+        let frame = Frame::new(Layout::new(Format::Rgb, size(200, 200)).unwrap(), &bytes).unwrap();
+        let mut rgb = vec![0; 32 * 32 * 3];
+        Resizer::new(size(32, 32), Fit::Crop).resize(frame, &mut rgb);
+        is_blank(&rgb, size(32, 32))
+    };
+    for (bar, turned) in (1..70).flat_map(|bar| [(bar, false), (bar, true)]) {
+        assert!(is_blank_with((bar, bar), turned, &|_, _| 200), "{bar}");
+        assert!(!is_blank_with((bar, bar), turned, &|along, _| 100 + (along / 2) as u8), "{bar}");
+    }
+    assert!(!is_blank_with((60, 0), false, &|_, _| 200), "a horizon");
+    assert!(!is_blank_with((85, 85), true, &|_, _| 200), "a post in the dark");
+    assert!(!is_blank_with((50, 50), false, &|along, _| if (50..150).contains(&along) { 200 } else { 2 }), "a box");
+}
+
+#[test]
+fn a_recording_replays_to_the_same_input_in_every_format() {
+    let (mut noise, output) = (noise(4), size(5, 4));
+    for (format, padded) in Format::all().flat_map(|format| [(format, false), (format, true)]) {
+        let (layout, bytes) = Scene::new(format, size(13, 11), |_| noise()).pack(padded);
+        let colour = Colour { matrix: Matrix::Bt709, range: if padded { Range::Full } else { Range::Limited } };
+        let layout = layout.with_colour(colour).with_region("9x8+3+1".parse().unwrap()).unwrap();
+        let (frame, file) = (Frame::new(layout, &bytes).unwrap(), tempfile::NamedTempFile::new().unwrap());
+        Recording::new(file.as_file(), layout, Rate::default()).push(frame, Duration::from_micros(7)).unwrap();
+
+        let input = |frame| {
+            let mut rgb = vec![0; 3 * output.pixels()];
+            (Resizer::new(output, Fit::Crop).resize(frame, &mut rgb), rgb)
+        };
+        let mut source =
+            Source::open(file.path(), &Options::default(), Target { size: output, fit: Fit::Crop }).unwrap();
+        let Ok(Next::Frame(replayed)) = source.next(Duration::MAX) else { panic!("no frame") };
+        assert_eq!((input(replayed.frame), replayed.time.as_micros()), (input(frame), 7), "{format}");
+    }
+}
+
+#[test]
+fn regions_parse_as_people_write_them() {
+    let window = |text: &str| {
+        let layout = Layout::new(Format::Grey, size(640, 480)).unwrap().with_region(text.parse().ok()?).ok()?;
+        Some(layout.window().to_string())
+    };
+    for same in ["320x240+160+0", " 320 X 240 + 160 + 0 ", "50%x50%+25%+0", "50.0%×50%+25%+0%"] {
+        assert_eq!(window(same).as_deref(), Some("320x240+160+0"), "{same}");
+    }
+    for bad in ["", "320x240", "0x9+0+0", "9x9+-1+0", "641x9+0+0", "9x9+4294967295+0", "50%x50%+60%+0", "50%x9+0+0"] {
+        assert_eq!(window(bad), None, "{bad}");
+    }
 }
 
 #[test]

@@ -6,6 +6,8 @@ mod finder;
 mod mode;
 mod session;
 mod survey;
+#[cfg(test)]
+mod tests;
 mod v4l2;
 
 use std::io::ErrorKind;

@@ -16,10 +16,10 @@ pub(crate) use split::Splitter;
 
 /// Each divisor of a frame's sides, and what a pixel of the whole frame then costs a Cortex-A53, in cycles.
 const SCALES: [(usize, Option<JpegScale>, usize); 4] = [
-    (8, Some(JpegScale::Eighth), 12),
-    (4, Some(JpegScale::Quarter), 20),
-    (2, Some(JpegScale::Half), 30),
-    (1, None, 60),
+    (8, Some(JpegScale::Eighth), 13),
+    (4, Some(JpegScale::Quarter), 19),
+    (2, Some(JpegScale::Half), 32),
+    (1, None, 55),
 ];
 /// The side of the largest block of pixels that JPEG codes together. Some encoders round a frame up to it.
 const BLOCK: usize = 16;

@@ -41,15 +41,16 @@ impl Down {
     }
 
     pub fn add_band(&mut self, bytes: &[u8], band: usize) {
-        // The last band may be short of rows. Nothing of an earlier frame may stay in their place.
-        self.rows.iter_mut().for_each(|sums| sums.fill(0));
-        for ((taps, sums), total) in self.taps[band * BAND..].iter().zip(&mut self.rows).zip(&mut self.totals) {
+        let taps = &self.taps[band * BAND..];
+        for ((taps, sums), total) in taps.iter().zip(&mut self.rows).zip(&mut self.totals) {
             *total = taps.total();
-            for (group, weights) in taps.weights.chunks(4).enumerate() {
-                let add = [add_rows::<1>, add_rows::<2>, add_rows::<3>, add_rows::<4>][weights.len() - 1];
-                add(sums, &bytes[self.span.start + (taps.first + group * 4) * self.stride..], self.stride, weights);
+            for (group, weights) in taps.weights.chunks(GROUP).enumerate() {
+                let add = if group == 0 { adders::<true>() } else { adders::<false>() }[weights.len() - 1];
+                add(sums, &bytes[self.span.start + (taps.first + group * GROUP) * self.stride..], self.stride, weights);
             }
         }
+        // The last band may be short of rows. Nothing of an earlier frame may stay in their place.
+        self.rows.iter_mut().skip(taps.len()).for_each(|sums| sums.fill(0));
         let [a, b, c, d] = &self.rows;
         interleave(self.columns[self.span.clone()].as_flattened_mut(), a, b, c, d);
     }
@@ -63,16 +64,24 @@ fn interleave(columns: &mut [u16], a: &[u16], b: &[u16], c: &[u16], d: &[u16]) {
     }
 }
 
-/// Bytes of a row that are taken together: enough to keep an in-order core from waiting on its loads.
-const BLOCK: usize = 32;
+/// Bytes of a row that are taken together: a cache line, and enough to keep an in-order core from waiting on its loads.
+const BLOCK: usize = 64;
 
 /// Taking several rows at once spares most loads and stores of the sums.
-fn add_rows<const ROWS: usize>(sums: &mut [u16], bytes: &[u8], stride: usize, weights: &[u16]) {
+const GROUP: usize = 4;
+type AddRows = fn(&mut [u16], &[u8], usize, &[u16]);
+
+/// For one row, two rows and so on. The `FIRST` group overwrites the sums.
+const fn adders<const FIRST: bool>() -> [AddRows; GROUP] {
+    [add_rows::<1, FIRST>, add_rows::<2, FIRST>, add_rows::<3, FIRST>, add_rows::<4, FIRST>]
+}
+
+fn add_rows<const ROWS: usize, const FIRST: bool>(sums: &mut [u16], bytes: &[u8], stride: usize, weights: &[u16]) {
     // No weight exceeds 128, and saying so selects the multiply that widens bytes by itself.
     let weights: [u8; ROWS] = array::from_fn(|row| weights[row] as u8);
     let (blocks, rest) = sums.as_chunks_mut::<BLOCK>();
-    add_blocks(blocks, bytes, stride, weights);
-    add_blocks(rest.as_chunks_mut::<1>().0, &bytes[blocks.len() * BLOCK..], stride, weights);
+    add_blocks(blocks, bytes, stride, weights, FIRST);
+    add_blocks(rest.as_chunks_mut::<1>().0, &bytes[blocks.len() * BLOCK..], stride, weights, FIRST);
 }
 
 #[inline(always)]
@@ -81,10 +90,11 @@ fn add_blocks<const ROWS: usize, const N: usize>(
     bytes: &[u8],
     stride: usize,
     weights: [u8; ROWS],
+    first: bool,
 ) {
     let rows: [_; ROWS] = array::from_fn(|row| &bytes[row * stride..].as_chunks::<N>().0[..blocks.len()]);
     for (x, block) in blocks.iter_mut().enumerate() {
-        let mut sums = *block;
+        let mut sums = if first { [0; N] } else { *block };
         for row in 0..ROWS {
             for (sum, byte) in sums.iter_mut().zip(rows[row][x]) {
                 *sum += u16::from(byte) * u16::from(weights[row]);

@@ -246,13 +246,13 @@ impl Stream {
 
     /// `None` where the frame gives way to a newer one.
     fn take(&mut self, bytes: Range<usize>, time: Option<Duration>, may_skip: bool) -> Option<Step> {
-        let is_last = self.buffer.unused().len() == bytes.end;
+        let (is_last, period) = (self.buffer.unused().len() == bytes.end, self.period());
         self.count_frame(time);
         self.found = bytes;
         if let Some(live) = &mut self.live {
             live.last_turn = Some(monotonic_now());
             if let Framing::Raw(_) = self.framing
-                && let Err(discarded) = live.alignment.frame(self.found.end, is_last)
+                && let Err(discarded) = live.alignment.frame(self.found.end, is_last, period)
             {
                 self.found = 0..discarded;
                 return Some(Step::Spoilt(Problem::Spoilt(UNALIGNED.into())));

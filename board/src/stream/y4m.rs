@@ -70,7 +70,11 @@ impl Reader {
                 return self.lose_place(buffer);
             };
             let length = line.len() + layout.bytes();
-            let Some(frame) = bytes.get(..length) else { return Ok(Cut::More(length)) };
+            if bytes.len() < length {
+                return Ok(Cut::More(length));
+            }
+            // With the rest of a mark that begins in its last bytes, if that has come.
+            let frame = &bytes[..bytes.len().min(length + STREAM_MARK.len() - 1)];
             if self.live
                 && let Some(restart) = memmem::find(frame, STREAM_MARK.as_bytes())
             {
