@@ -71,7 +71,7 @@ class Judge:
             raise UserError(f"{self.bundle}: must have all three networks, and be calibrated with labels")
         answers = torch.tensor([self.labels.index(verdict["label"]) for verdict in verdicts])
         return Verdicts(
-            (answers == classes).numpy(),
-            *(np.array([verdict[name] for verdict in verdicts]) for name in ("reliable", *numbers)),
-            np.array([set(verdict["reasons"]) for verdict in verdicts]),
+            right=(answers == classes).numpy(),
+            reasons=np.array([set(verdict["reasons"]) for verdict in verdicts]),
+            **{name: np.array([verdict[name] for verdict in verdicts]) for name in ("reliable", *numbers)},
         )

@@ -17,7 +17,7 @@ from . import kinds
 from .judge import Judge
 from .measures import Scores, table
 
-SWEEPS = {
+SWEEPS: dict[str, tuple[Callable[[float, Tensor], Tensor], list[float]]] = {
     "noise, deviation": (kinds.noise, [0, 0.025, 0.05, 0.075, 0.1, 0.125, 0.15]),
     "rotation, degrees": (kinds.rotation, [0, 10, 20, 30, 40, 50, 60]),
 }
