@@ -53,6 +53,8 @@ pub enum Problem {
     NoJpeg,
     #[error("a frame was unusable: {0}")]
     Spoilt(String),
+    #[error("the producer paused in mid-frame, and has not yet paused between two frames to show where they start")]
+    Unaligned,
     #[error("the program that wrote to it has gone; start it again")]
     WriterLeft,
     #[error("not a video capture device: {0}; `forewarn cameras` lists those that are")]

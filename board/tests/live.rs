@@ -174,6 +174,26 @@ fn after_a_period_away_the_newest_frame_wins() {
 }
 
 #[test]
+fn a_frame_is_as_old_as_its_first_bytes() {
+    let mut jpeg = Vec::new();
+    image::RgbImage::new(8, 8).write_with_encoder(image::codecs::jpeg::JpegEncoder::new(&mut jpeg)).unwrap();
+    let mjpeg = Options { format: "mjpeg".parse().ok(), size: None, ..raw("0.001") };
+    let y4m = format!("{HEADER}{}", frame('a')).into_bytes();
+    for (options, bytes) in [(mjpeg, jpeg), (Options::default(), y4m), (raw("0.001"), vec![0; 4])] {
+        let fifo = Fifo::new();
+        let (mut source, Producer(mut pipe)) = (fifo.source(options), fifo.producer(""));
+        assert_eq!(news(&mut source, MOMENT), "timed out");
+        let (before, (most, rest)) = (monotonic_now(), bytes.split_at(bytes.len() - 3));
+        pipe.write_all(most).unwrap();
+        assert_eq!(news(&mut source, MOMENT), "timed out");
+        let between = monotonic_now();
+        pipe.write_all(rest).unwrap();
+        let Ok(Next::Frame(capture)) = source.next(LONG) else { panic!("no frame") };
+        assert!((before..between).contains(&capture.captured));
+    }
+}
+
+#[test]
 fn frames_that_waited_before_the_start_are_as_old_as_they_can_be() {
     let fifo = Fifo::new();
     let mut producer = fifo.producer(&format!("{HEADER}{}{}", frame('a'), frame('b')));

@@ -33,10 +33,10 @@ impl Finder {
     pub fn find(&self) -> Result<Box<dyn Driver>, Problem> {
         let Some(known) = self.first_found.get() else {
             let driver = self.open_camera(&self.path)?;
-            let identity = driver.identity().clone();
-            let is_twin = |other: &Identity| same_model(other, &identity) && other.bus != identity.bus;
-            let had_twin = self.neighbours().any(|other| is_twin(other.identity()));
             if !self.path.is_symlink() {
+                let identity = driver.identity().clone();
+                let is_twin = |other: &Identity| same_model(other, &identity) && other.bus != identity.bus;
+                let had_twin = self.neighbours().any(|other| is_twin(other.identity()));
                 self.first_found.get_or_init(|| Known { identity, had_twin });
             }
             return Ok(driver);

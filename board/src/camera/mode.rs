@@ -53,7 +53,9 @@ pub(super) fn encoding_of(code: Code) -> Option<Encoding> {
 }
 
 pub(super) fn name_of(code: Code) -> String {
-    String::from_utf8_lossy(&code).trim().to_owned()
+    // The last bit marks a big-endian variant.
+    let name = String::from_iter(code.map(|byte| char::from(byte & 0x7f)));
+    format!("{}{}", name.trim(), if code[3] > 0x7f { "-BE" } else { "" })
 }
 
 pub(super) fn layout(mode: &Mode, format: Format) -> Result<Layout, Problem> {

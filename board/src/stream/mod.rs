@@ -1,8 +1,10 @@
 //! Video from a file or a pipe: YUV4MPEG2, raw frames or Motion JPEG.
 
+mod alignment;
 mod buffer;
+mod framing;
+mod live;
 mod pipe;
-mod timing;
 pub(crate) mod y4m;
 
 use std::ops::Range;
@@ -13,38 +15,19 @@ use std::{mem, thread};
 use crate::clock::{RETRY, Rate, monotonic_now};
 use crate::error::Problem;
 use crate::frame::{Frame, Layout, Size};
-use crate::mjpeg::Mjpeg;
-use crate::options::{Encoding, Options};
+use crate::options::Options;
 use crate::region::Window;
 use crate::resize::Target;
 use crate::source::{Capture, Step};
+use alignment::Alignment;
 use buffer::Buffer;
+use framing::{Cut, Framing, torn};
+use live::{GRACE_PERIODS, Live, QUIET};
 use pipe::Arrival;
 pub(crate) use pipe::Pipe;
-use timing::{Alignment, QUIET};
 
-/// For so many periods a producer may be between two frames, or two openings of its FIFO.
-const GRACE_PERIODS: u32 = 3;
 /// So much may be discarded before the deadline is looked at.
 const UNTIMED_BYTES: u64 = 1 << 20;
-
-/// What the unused bytes start with.
-enum Cut {
-    /// Nothing, until there are so many.
-    More(usize),
-    Header,
-    Frame {
-        bytes: Range<usize>,
-        time: Option<Duration>,
-    },
-    Spoilt(Problem),
-}
-
-enum Framing {
-    Y4m(y4m::Reader),
-    Raw(Layout),
-    Mjpeg(Mjpeg),
-}
 
 /// A time-out can fall anywhere, so what has arrived of a frame is kept for the next call.
 pub(crate) struct Stream {
@@ -57,24 +40,11 @@ pub(crate) struct Stream {
     /// Only for a pipe: a file that was declared live has no producer.
     live: Option<Live>,
     /// The frame last found, within the unused bytes, and its time.
-    found: Range<usize>,
+    found: Option<Range<usize>>,
     time: Duration,
     frames: u64,
     dropped: u64,
     logged: Option<(Size, Window)>,
-}
-
-struct Live {
-    alignment: Alignment,
-    /// When the first unused byte was read, and the last.
-    first_read: Duration,
-    last_read: Duration,
-    /// When the pipe was last attended to.
-    last_turn: Option<Duration>,
-    /// While frames may have been written before the first read: the earliest time that they can have, and when to
-    /// stop thinking so if the pipe never falls quiet.
-    backlog: Option<(Duration, Duration)>,
-    writer_left: Option<Duration>,
 }
 
 impl Stream {
@@ -89,7 +59,7 @@ impl Stream {
             options: *options,
             target,
             live,
-            found: 0..0,
+            found: None,
             time: Duration::ZERO,
             frames: 0,
             dropped: 0,
@@ -109,7 +79,7 @@ impl Stream {
     /// Says whether it has come by `deadline`.
     pub fn read_header(&mut self, deadline: Duration) -> Result<bool, Problem> {
         while self.rate().is_none() {
-            let Cut::More(wanted) = self.cut()? else { continue };
+            let Cut::More(wanted) = self.framing.cut(&mut self.buffer)? else { continue };
             match self.pipe.read(&mut self.buffer, wanted, deadline)? {
                 Arrival::Bytes(pause) => self.note(pause, 0),
                 Arrival::TimedOut => return Ok(false),
@@ -121,11 +91,7 @@ impl Stream {
 
     /// `None` for Motion JPEG, and until a header has come.
     pub fn layout(&self) -> Option<Layout> {
-        match &self.framing {
-            Framing::Y4m(reader) => Some(reader.header?.0),
-            Framing::Raw(layout) => Some(*layout),
-            Framing::Mjpeg(_) => None,
-        }
+        self.framing.layout()
     }
 
     /// `None` until a header has come.
@@ -148,9 +114,9 @@ impl Stream {
         let (called, position, period) = (monotonic_now(), self.buffer.position, self.period());
         // After a whole period away, a frame gives way to any that has begun behind it.
         let mut catching_up = self.live.as_mut().is_some_and(|live| live.take_turn(&self.pipe, called, period));
+        let may_go_on = self.live.is_some() && self.pipe.is_fifo();
         loop {
-            let may_go_on = self.live.is_some() && self.pipe.is_fifo();
-            let (wanted, confirmation) = match self.cut() {
+            let (wanted, confirmation) = match self.framing.cut(&mut self.buffer) {
                 Ok(Cut::Header) => continue,
                 Ok(Cut::More(wanted)) => (wanted, None),
                 Ok(Cut::Frame { bytes, time }) => match self.confirmation_due(bytes.end) {
@@ -172,7 +138,7 @@ impl Stream {
             if self.buffer.position > position + UNTIMED_BYTES && monotonic_now() > deadline {
                 return Ok(Step::TimedOut);
             }
-            let (offset, now) = (self.buffer.unused().len(), monotonic_now());
+            let (offset, now) = (self.framing.begun(&self.buffer), monotonic_now());
             // A FIFO can be replaced at any time.
             let until = confirmation.or(may_go_on.then_some(now + RETRY)).map_or(deadline, |due| due.min(deadline));
             match self.pipe.read(&mut self.buffer, wanted, until)? {
@@ -205,7 +171,10 @@ impl Stream {
     pub fn capture(&mut self) -> Result<Capture<'_>, Problem> {
         let frame = match (&self.framing, self.layout()) {
             (Framing::Mjpeg(mjpeg), _) => mjpeg.frame()?,
-            (_, layout) => Frame::new(layout.expect("a frame has come"), &self.buffer.unused()[self.found.clone()])?,
+            (_, layout) => {
+                let (layout, bytes) = layout.zip(self.found.clone()).expect("a frame has come");
+                Frame::new(layout, &self.buffer.unused()[bytes])?
+            }
         };
         let captured = self.live.as_ref().map_or_else(monotonic_now, Live::earliest_time);
         Ok(Capture { frame, captured, time: self.time, dropped: mem::take(&mut self.dropped) })
@@ -220,42 +189,26 @@ impl Stream {
         self.live.iter_mut().for_each(|live| live.note(pause, offset, period));
     }
 
-    fn cut(&mut self) -> Result<Cut, Problem> {
-        let mut unused = self.buffer.unused();
-        Ok(match &mut self.framing {
-            Framing::Y4m(reader) => reader.cut(&mut self.buffer)?,
-            Framing::Raw(layout) if unused.len() < layout.bytes() => Cut::More(layout.bytes()),
-            Framing::Raw(layout) => Cut::Frame { bytes: 0..layout.bytes(), time: None },
-            Framing::Mjpeg(mjpeg) => {
-                let outcome = mjpeg.splitter.feed(&mut unused);
-                self.buffer.consume(self.buffer.unused().len() - unused.len());
-                outcome.map_or(Cut::More(1), |whole| {
-                    whole.map_or_else(Cut::Spoilt, |()| Cut::Frame { bytes: 0..0, time: None })
-                })
-            }
-        })
-    }
-
     /// A raw frame that is in doubt waits until then, to see whether a pause follows it.
     fn confirmation_due(&self, length: usize) -> Option<Duration> {
         let live = self.live.as_ref().filter(|live| live.alignment.in_doubt())?;
         let is_all = matches!(self.framing, Framing::Raw(layout) if layout.bytes() == length)
             && self.buffer.unused().len() == length;
-        Some(live.last_read + QUIET).filter(|&due| is_all && (monotonic_now() < due || self.pipe.has_bytes()))
+        Some(live.quiet_at()).filter(|&due| is_all && (monotonic_now() < due || self.pipe.has_bytes()))
     }
 
     /// `None` where the frame gives way to a newer one.
     fn take(&mut self, bytes: Range<usize>, time: Option<Duration>, may_skip: bool) -> Option<Step> {
         let (is_last, period) = (self.buffer.unused().len() == bytes.end, self.period());
         self.count_frame(time);
-        self.found = bytes;
+        self.found = Some(bytes.clone());
         if let Some(live) = &mut self.live {
             live.last_turn = Some(monotonic_now());
             if let Framing::Raw(_) = self.framing
-                && let Err(discarded) = live.alignment.frame(self.found.end, is_last, period)
+                && let Err(discarded) = live.alignment.frame(bytes.end, is_last, period)
             {
-                self.found = 0..discarded;
-                return Some(Step::Spoilt(Problem::Spoilt(UNALIGNED.into())));
+                self.found = Some(0..discarded);
+                return Some(Step::Spoilt(Problem::Unaligned));
             }
         }
         if may_skip && (!is_last || self.pipe.has_bytes()) {
@@ -285,22 +238,14 @@ impl Stream {
     }
 
     fn let_go(&mut self) {
-        let used = mem::take(&mut self.found).end;
-        self.buffer.consume(used);
-        if let Some(live) = self.live.as_mut().filter(|_| used > 0) {
-            live.first_read = live.last_read;
-        }
-    }
-
-    fn is_in_frame(&self) -> bool {
-        match &self.framing {
-            Framing::Mjpeg(mjpeg) => mjpeg.splitter.is_in_frame(),
-            _ => !self.buffer.unused().is_empty(),
+        if let Some(found) = self.found.take() {
+            self.buffer.consume(found.end);
+            self.live.iter_mut().for_each(Live::frame_is_done);
         }
     }
 
     fn end(&self) -> Result<Step, Problem> {
-        match (self.is_in_frame(), &self.framing) {
+        match (self.framing.begun(&self.buffer) > 0, &self.framing) {
             (true, _) if self.rate().is_none() => Err(Problem::UnknownContent),
             (true, _) => Err(Problem::Cut(self.frames)),
             (false, _) if self.frames > 0 => Ok(Step::Ended),
@@ -311,13 +256,8 @@ impl Stream {
 
     /// Whatever a live FIFO's next writer sends starts afresh.
     fn await_writer(&mut self, deadline: Duration) -> Step {
-        let was_in_frame = self.is_in_frame();
-        self.buffer.clear();
-        match &mut self.framing {
-            Framing::Y4m(reader) => reader.start_again(),
-            Framing::Raw(_) => {}
-            Framing::Mjpeg(mjpeg) => mjpeg.splitter.reset(),
-        }
+        let was_in_frame = self.framing.begun(&self.buffer) > 0;
+        self.framing.start_again(&mut self.buffer);
         let now = monotonic_now();
         if let Some(live) = &mut self.live {
             (live.alignment, live.writer_left) = (Alignment::default(), Some(now));
@@ -330,61 +270,5 @@ impl Stream {
                 Step::Lost(error.into())
             }
         }
-    }
-}
-
-const UNALIGNED: &str =
-    "its producer paused in mid-frame, and has not yet paused between two frames to show where they start";
-
-fn torn() -> Problem {
-    Problem::Spoilt("its producer stopped in the middle of it".into())
-}
-
-impl Framing {
-    fn new(options: &Options, target: Target, live: bool) -> Result<Self, Problem> {
-        match (options.format, options.size) {
-            (None, None) => Ok(Self::Y4m(y4m::Reader::new(*options, live))),
-            (Some(Encoding::Mjpeg), _) => Ok(Self::Mjpeg(Mjpeg::new(*options, target))),
-            (Some(Encoding::Raw(format)), Some(size)) => Ok(Self::Raw(options.apply(Layout::new(format, size)?)?)),
-            _ => Err(Problem::HalfRaw),
-        }
-    }
-}
-
-impl Live {
-    fn new(pipe: &Pipe) -> Self {
-        let (now, mut alignment) = (monotonic_now(), Alignment::default());
-        let has_bytes = pipe.has_bytes();
-        // An earlier reader may have stopped anywhere.
-        if has_bytes && pipe.is_fifo() {
-            alignment.doubt();
-        }
-        let backlog = Some((if has_bytes { pipe.last_access() } else { now }, Duration::MAX));
-        Self { alignment, first_read: now, last_read: now, last_turn: None, backlog, writer_left: None }
-    }
-
-    /// Says whether the pipe has gone unread for a period.
-    fn take_turn(&mut self, pipe: &Pipe, now: Duration, period: Duration) -> bool {
-        let Some(last) = self.last_turn.replace(now) else {
-            let until = now + GRACE_PERIODS * period;
-            self.backlog = self.backlog.filter(|_| pipe.has_bytes()).map(|(earliest, _)| (earliest, until));
-            return false;
-        };
-        now >= last + period
-    }
-
-    /// Takes in bytes that came after a pause, `offset` bytes into a frame.
-    fn note(&mut self, pause: Duration, offset: usize, period: Duration) {
-        self.last_read = monotonic_now();
-        if offset == 0 {
-            self.first_read = self.last_read;
-        }
-        self.backlog.take_if(|(_, until)| offset == 0 && pause >= QUIET || self.first_read > *until);
-        self.writer_left = None;
-        self.alignment.pause(pause, offset, period);
-    }
-
-    fn earliest_time(&self) -> Duration {
-        self.backlog.map_or(self.first_read, |(earliest, _)| earliest)
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use memchr::memmem;
 
 use super::buffer::Buffer;
-use super::{Cut, torn};
+use super::framing::{Cut, torn};
 use crate::clock::Rate;
 use crate::colour::{Colour, Matrix};
 use crate::error::Problem;

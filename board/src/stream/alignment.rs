@@ -1,17 +1,16 @@
-//! What the pauses in a live pipe tell, since its bytes carry no time and raw frames no mark.
+//! Where a live pipe's raw frames start.
+//!
+//! A producer that falls silent in mid-frame may carry on, or may be replaced by one that starts a new frame. Which of
+//! them it was shows in where the pauses fall afterwards. Until then no frame can be believed.
 
 use std::mem;
 use std::time::Duration;
 
-/// A pipe that stays empty for this long has no backlog behind it.
-pub(super) const QUIET: Duration = Duration::from_millis(2);
+use super::live::QUIET;
+
 /// So many frames in a row, each after a rest, show a producer that writes its frames whole.
 const HABIT: u32 = 3;
 
-/// Where raw frames start.
-///
-/// A producer that falls silent in mid-frame may carry on, or may be replaced by one that starts a new frame. Which of
-/// them it was shows in where the pauses fall afterwards. Until then no frame can be believed.
 #[derive(Default)]
 pub(super) struct Alignment {
     in_doubt: bool,
