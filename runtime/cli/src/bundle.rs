@@ -3,9 +3,13 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::ValueEnum;
 use forewarn_board::Fit;
-use forewarn_pipeline::{Bundle, Recipe, ScoreKind};
+use forewarn_onnx::Network;
+use forewarn_pipeline::{Channels, Recipe, ScoreKind, Wrapped};
 
 use crate::options;
+
+/// How many times as long MobileNetV2 takes in float as in int8 on a Cortex-A53. See `docs/own-model.md`.
+const FLOAT_SLOWDOWN: f64 = 2.3;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,9 +31,15 @@ pub struct Args {
     /// How a frame of another shape meets the input
     #[arg(long, value_parser = options::fit(), default_value = "crop")]
     fit: Fit,
-    /// What the classifier and ModelNet give
-    #[arg(long, default_value = "logits")]
-    scores: Scores,
+    /// Keep only this central share of each side of the crop, as timm's crop_pct does
+    #[arg(long, value_name = "SHARE", conflicts_with = "fit")]
+    crop: Option<f32>,
+    /// The order in which the networks take the colours. --mean and --std stay in the order R,G,B
+    #[arg(long, default_value = "rgb")]
+    channels: Order,
+    /// What the classifier and ModelNet give [default: probabilities if the classifier ends in a softmax, else logits]
+    #[arg(long)]
+    scores: Option<Scores>,
     /// A network that estimates the uncertainty that a degraded picture causes
     #[arg(long, value_name = "FILE")]
     sensornet: Option<PathBuf>,
@@ -55,6 +65,12 @@ enum Scores {
     Probabilities,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum Order {
+    Rgb,
+    Bgr,
+}
+
 fn rgb(text: &str) -> Result<[f32; 3], &'static str> {
     let values: Option<Vec<f32>> = text.split(',').map(|value| value.trim().parse().ok()).collect();
     values.and_then(|values| values.try_into().ok()).ok_or("give three numbers, such as 0.5,0.5,0.5")
@@ -67,19 +83,64 @@ impl Args {
             Some(Preset::Unit) => ([0.0; 3], [1.0; 3]),
             None => self.mean.zip(self.std).expect("clap requires both"),
         };
-        let scores = match self.scores {
+        let asked = self.scores.map(|scores| match scores {
             Scores::Logits => ScoreKind::Logits,
             Scores::Probabilities => ScoreKind::Probabilities,
+        });
+        let channels = match self.channels {
+            Order::Rgb => Channels::Rgb,
+            Order::Bgr => Channels::Bgr,
         };
-        let Self { model: task, sensornet, modelnet, labels, fit, out, .. } = self;
-        Recipe { task, sensornet, modelnet, labels, scores, fit, mean, std }.write(&out)?;
-        let out_name = out.display();
-        match Bundle::open(&out)?.rule().0 {
-            Ok(_) => log::info!("wrote {out_name}; its calibration still applies"),
-            Err(_) => {
-                log::info!("wrote {out_name}; no verdict is reliable until `forewarn calibrate {out_name} --data DIR`")
+        let fit = self.crop.filter(|&share| share != 1.0).map_or(self.fit, Fit::Centre);
+        let Self { model, sensornet, modelnet, labels, out, .. } = self;
+        let recipe = Recipe { task: model, sensornet, modelnet, labels, scores: asked, fit, channels, mean, std };
+        let Wrapped { task, scores, is_calibrated } = recipe.write(&out)?;
+
+        let (model, out) = (recipe.task.display(), out.components().as_path().to_string_lossy());
+        let (bundle, quantised) = (shlex::try_quote(&out)?, format!("{out}-int8"));
+        match (task.ends_in_softmax(), scores) {
+            (true, ScoreKind::Probabilities) if asked.is_none() => {
+                log::info!("{model} ends in a softmax, so its scores are taken as probabilities");
             }
+            (true, ScoreKind::Logits) => {
+                log::warn!("{model} ends in a softmax; taken as logits, its scores understate the confidence");
+            }
+            _ => {}
+        }
+        if let Some(share) = share_in_float(&task) {
+            log::warn!(
+                "{:.0}% of the arithmetic of {model} runs in float, so a frame takes about {:.1} times as long as in int8 \
+                 (MobileNetV2's ratio on a Cortex-A53)",
+                100.0 * share,
+                1.0 + share * (FLOAT_SLOWDOWN - 1.0)
+            );
+            if task.is_quantised() {
+                log::warn!("to see which layers, and why: forewarn inspect {bundle}");
+            } else {
+                log::warn!(
+                    "to quantise it: forewarn-guard {bundle} --frames DIR --out {}",
+                    shlex::try_quote(&quantised)?
+                );
+            }
+        }
+        if is_calibrated {
+            log::info!("wrote {out}; its calibration still applies");
+        } else {
+            log::info!("wrote {out}; no verdict is reliable until `forewarn calibrate {bundle} --data DIR`");
         }
         Ok(())
     }
+}
+
+/// Of its multiply-accumulates. `None` where that is too little to matter.
+fn share_in_float(network: &Network) -> Option<f64> {
+    let macs = |in_float: bool| -> f64 {
+        network
+            .layers()
+            .iter()
+            .filter(|layer| layer.fallback.is_some() == in_float)
+            .map(|layer| layer.macs as f64)
+            .sum()
+    };
+    Some(macs(true) / (macs(true) + macs(false))).filter(|&share| share >= 0.05)
 }

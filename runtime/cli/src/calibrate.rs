@@ -12,9 +12,10 @@ use crate::options;
 pub struct Args {
     /// The bundle's folder
     bundle: PathBuf,
-    /// Good pictures that the networks were not trained on, loose or in class folders named as the labels
-    #[arg(long, value_name = "DIR")]
-    data: PathBuf,
+    /// Good pictures or .y4m recordings that the networks were not trained on, loose or in class folders named as the
+    /// labels. Repeatable
+    #[arg(long, value_name = "PATH", required = true)]
+    data: Vec<PathBuf>,
     /// Class folders of damaged pictures, or of unknown things in `unknown`, that count only for risk. Repeatable
     #[arg(long, value_name = "DIR")]
     risk_data: Vec<PathBuf>,
@@ -33,12 +34,18 @@ fn rate(text: &str) -> Result<f32, &'static str> {
 impl Args {
     pub fn execute(self) -> Result<()> {
         let threads = self.threads.unwrap_or_else(options::usable_cpus);
-        let Report { calibration, false_alarms } =
+        let Report { calibration, false_alarms, held_out, too_varied } =
             forewarn_pipeline::calibrate(&self.bundle, &self.data, &self.risk_data, self.false_alarms, threads)?;
         if false_alarms > self.false_alarms {
             log::warn!(
                 "more false alarms than were asked for: a label that is unsure, \
                  contradicted, or probably wrong on this mix of pictures is never reliable"
+            );
+        }
+        if too_varied {
+            log::warn!(
+                "too little data: frames that were held out raise more false alarms than those fitted to; \
+                 add recordings or pictures of more scenes"
             );
         }
 
@@ -58,13 +65,21 @@ impl Args {
                 writeln!(out, "{name} uncertainty\tat most {limit:.3} nats")?;
             }
         }
+        if let Some(limit) = thresholds.max_novelty {
+            writeln!(out, "novelty\tat most {limit:.3}")?;
+        }
         if let Some(limit) = thresholds.max_risk {
             writeln!(out, "risk\tat most {limit:.3}")?;
         }
-        writeln!(out, "false alarms\t{:.1}% on these good pictures", 100.0 * false_alarms)?;
         if calibration.risk.is_none() {
             writeln!(out, "risk\tnot fitted: it needs class folders")?;
         }
+        let [rate, least, most, fitted] =
+            [held_out.rate, *held_out.spread.start(), *held_out.spread.end(), false_alarms].map(|share| 100.0 * share);
+        writeln!(
+            out,
+            "false alarms\t{rate:.1}% held out (from {least:.1}% to {most:.1}% by fifths), {fitted:.1}% as fitted"
+        )?;
         Ok(out.flush()?)
     }
 }

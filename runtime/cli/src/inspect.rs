@@ -35,11 +35,11 @@ impl Args {
 
 fn describe_bundle(out: &mut impl Write, bundle: &Bundle) -> io::Result<()> {
     let (steps, labels) = (bundle.preprocessing(), bundle.labels());
-    let fit = format!("{:?}", steps.fit).to_lowercase();
+    let [fit, channels] = [format!("{:?}", steps.fit), format!("{:?}", steps.channels)].map(|name| name.to_lowercase());
     let more = if labels.len() > 10 { ", …" } else { "" };
     writeln!(out, "bundle\t{}", bundle.hash())?;
     writeln!(out, "labels\t{}: {}{more}", labels.len(), printable(&labels[..labels.len().min(10)].join(", ")))?;
-    writeln!(out, "input\t{fit} to {}, mean {:?}, std {:?}", steps.size(), steps.mean, steps.std)?;
+    writeln!(out, "input\t{fit} to {}, {channels}, mean {:?}, std {:?}", steps.size(), steps.mean, steps.std)?;
     match bundle.rule().0 {
         Ok(calibration) => {
             let pictures: usize = calibration.mix.iter().map(|part| part.pictures).sum();

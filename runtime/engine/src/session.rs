@@ -39,10 +39,15 @@ impl Session {
         })
     }
 
-    /// One inference.
+    /// One inference. Returns the plan's first output.
     pub fn run(&mut self, input: &[f32]) -> Result<&[f32], RunError> {
         self.execute(input, |_| ())?;
-        Ok(&self.ports[self.plan.output.0])
+        Ok(self.output(0))
+    }
+
+    /// One of the plan's outputs, as the last inference left it.
+    pub fn output(&self, index: usize) -> &[f32] {
+        &self.ports[self.plan.outputs[index].0]
     }
 
     /// One inference, which adds each layer's time to its entry of `times`.

@@ -119,6 +119,19 @@ impl Model {
         }
     }
 
+    /// The last node that applies weights. Stored calibrations depend on which it is.
+    pub fn head(&self) -> Option<usize> {
+        let &last = self.makers.get(self.maker(&self.output)?.operand(0)?)?;
+        self.nodes[..=last].iter().rposition(|node| matches!(&node.op_type[..], "Conv" | "Gemm" | "MatMul"))
+    }
+
+    /// The operator that computes the output, past those that only round or reshape it.
+    pub fn last_operator(&self) -> Option<&str> {
+        let passes_on = ["Identity", "QuantizeLinear", "DequantizeLinear", "Cast", "Reshape", "Flatten", "Squeeze"];
+        let backwards = std::iter::successors(self.maker(&self.output), |node| self.maker(node.operand(0)?));
+        backwards.map(|node| &node.op_type[..]).find(|operator| !passes_on.contains(operator))
+    }
+
     pub fn maker(&self, name: &str) -> Option<&NodeProto> {
         self.makers.get(name).map(|&index| &self.nodes[index])
     }

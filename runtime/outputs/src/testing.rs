@@ -25,6 +25,7 @@ pub fn bare_verdict(at: u64, reliable: bool) -> Verdict {
         sensor_uncertainty: Some(if reliable { 0.1 } else { 0.9 }),
         model_uncertainty: None,
         disagreement: None,
+        novelty: None,
         risk: None,
         reliable,
         reasons: if reliable { Reasons::empty() } else { Reason::InputDegraded.into() },
@@ -35,6 +36,7 @@ pub fn bare_verdict(at: u64, reliable: bool) -> Verdict {
         thresholds: None,
         timings: Default::default(),
         scores: None,
+        signature: None,
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use forewarn_board::{Size, monotonic_now};
 use serde::{Serialize, Serializer};
 
-use crate::{Judge, Reason, Reasons, Scores, Thresholds};
+use crate::{Judge, Reason, Reasons, Scores, Signature, Thresholds};
 
 /// Rises only when a field goes or changes its meaning.
 const SCHEMA: u32 = 1;
@@ -96,6 +96,7 @@ pub struct Verdict {
     pub sensor_uncertainty: Option<f32>,
     pub model_uncertainty: Option<f32>,
     pub disagreement: Option<f32>,
+    pub novelty: Option<f32>,
     pub risk: Option<f32>,
     pub reliable: bool,
     pub reasons: Reasons,
@@ -116,6 +117,9 @@ pub struct Verdict {
     pub timings: Timings,
     #[serde(skip)]
     pub scores: Option<Scores>,
+    /// Of the task net's last features, where the bundle uses them.
+    #[serde(skip)]
+    pub signature: Option<Signature>,
 }
 
 /// Rows of RGB bytes without padding, before mean and deviation.

@@ -22,6 +22,8 @@ pub enum Reason {
     InputDegraded,
     /// ModelNet's uncertainty is over its threshold.
     Unfamiliar,
+    /// The task net's last features are far from those of the calibration's pictures.
+    Novel,
     /// ModelNet prefers another label.
     Contradicted,
     LowConfidence,

@@ -4,6 +4,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Familiar;
+use crate::novelty::Signature;
+
 /// What a classifier's output holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -13,9 +16,14 @@ pub enum ScoreKind {
     Probabilities,
 }
 
-/// One classifier's probability for each class.
+/// What one classifier makes of a frame.
 #[derive(Clone, Debug)]
-pub struct Opinion(Vec<f32>);
+pub struct Opinion {
+    probabilities: Vec<f32>,
+    /// Of its last features, where they are used.
+    pub(crate) signature: Option<Signature>,
+    novelty: Option<f32>,
+}
 
 impl Opinion {
     /// `None` where the output is not finite, or is not the distribution it is said to be.
@@ -34,39 +42,59 @@ impl Opinion {
             return None;
         }
         weights.iter_mut().for_each(|weight| *weight /= total.max(1.0));
-        Some(Self(weights))
+        Some(Self { probabilities: weights, signature: None, novelty: None })
+    }
+
+    /// `None` where the features are not finite.
+    pub(crate) fn with_features(self, features: &[f32], familiar: Option<&Familiar>) -> Option<Self> {
+        let signature = Signature::new(features)?;
+        let novelty = familiar.map(|familiar| signature.novelty(&familiar.0));
+        Some(Self { signature: Some(signature), novelty, ..self })
     }
 
     /// The first of the most probable classes.
     fn class(&self) -> usize {
-        (0..self.0.len()).fold(0, |best, class| if self.0[class] > self.0[best] { class } else { best })
+        (0..self.probabilities.len())
+            .fold(0, |best, class| if self.probabilities[class] > self.probabilities[best] { class } else { best })
     }
 
     fn entropy(&self) -> f32 {
-        self.0.iter().filter(|&&p| p > 0.0).fold(0.0, |sum, &p| sum - p * libm::logf(p))
+        self.probabilities.iter().filter(|&&p| p > 0.0).fold(0.0, |sum, &p| sum - p * libm::logf(p))
+    }
+
+    /// How far a class's log probability stands above the mean of all. For logits, that is its logit less their mean.
+    fn prominence(&self, class: usize) -> f32 {
+        let log = |p: &f32| libm::logf(p.max(1e-12));
+        log(&self.probabilities[class])
+            - self.probabilities.iter().map(log).sum::<f32>() / self.probabilities.len() as f32
     }
 
     /// The total variation distance: 0 for the same opinion, 1 for opinions with no class in common.
     fn distance(&self, other: &Self) -> f32 {
-        self.0.iter().zip(&other.0).map(|(p, q)| (p - q).abs()).sum::<f32>() / 2.0
+        self.probabilities.iter().zip(&other.probabilities).map(|(p, q)| (p - q).abs()).sum::<f32>() / 2.0
     }
 }
 
 /// What the networks say of one frame.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Scores {
     pub class: usize,
     pub confidence: f32,
+    pub prominence: f32,
     /// `None` without a SensorNet.
     pub sensor_uncertainty: Option<f32>,
     /// `None` without a ModelNet.
     pub model: Option<ModelScores>,
+    /// `None` unless the calibration remembers features.
+    pub novelty: Option<f32>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct ModelScores {
     pub uncertainty: f32,
     pub disagreement: f32,
+    /// Of the task net's class.
+    pub prominence: f32,
     /// ModelNet finds another class more probable than the task net's.
     pub contradicts: bool,
 }
@@ -77,9 +105,17 @@ impl Scores {
         let model = model.map(|model| ModelScores {
             uncertainty: model.entropy(),
             disagreement: model.distance(task),
-            contradicts: model.0[model.class()] > model.0[class],
+            prominence: model.prominence(class),
+            contradicts: model.probabilities[model.class()] > model.probabilities[class],
         });
-        Self { class, confidence: task.0[class], sensor_uncertainty, model }
+        Self {
+            class,
+            confidence: task.probabilities[class],
+            prominence: task.prominence(class),
+            sensor_uncertainty,
+            model,
+            novelty: task.novelty,
+        }
     }
 }
 
@@ -100,6 +136,8 @@ mod tests {
         assert_eq!((scores.class, model.contradicts), (1, true));
         assert!((scores.confidence - 0.75).abs() < 1e-5);
         assert!((model.uncertainty - 1.5 * 2f32.ln()).abs() < 1e-6);
+        assert!((scores.prominence - 6f32.ln() * 2.0 / 3.0).abs() < 1e-4);
+        assert!((model.prominence + 2f32.ln() / 3.0).abs() < 1e-6);
         assert!((model.disagreement - 0.5).abs() < 1e-5);
     }
 

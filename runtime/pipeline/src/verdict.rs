@@ -15,6 +15,7 @@ pub struct Thresholds {
     pub min_confidence: f32,
     pub max_sensor_uncertainty: Option<f32>,
     pub max_model_uncertainty: Option<f32>,
+    pub max_novelty: Option<f32>,
     /// `None` stands for even odds, which is also the most that it can be.
     pub max_risk: Option<f32>,
 }
@@ -28,6 +29,7 @@ impl Thresholds {
         those_that_hold([
             (Reason::InputDegraded, self.degraded(scores.sensor_uncertainty)),
             (Reason::Unfamiliar, exceeds(scores.model.map(|model| model.uncertainty), self.max_model_uncertainty)),
+            (Reason::Novel, exceeds(scores.novelty, self.max_novelty)),
             (Reason::Contradicted, scores.model.is_some_and(|model| model.contradicts)),
             (Reason::LowConfidence, scores.confidence <= EVEN_ODDS || scores.confidence < self.min_confidence),
             (Reason::HighRisk, exceeds(risk, Some(EVEN_ODDS)) || exceeds(risk, self.max_risk)),
@@ -75,18 +77,32 @@ mod tests {
     use super::*;
     use crate::{ModelScores, Risk};
 
-    const MODEL: ModelScores = ModelScores { uncertainty: 1.0, disagreement: 0.1, contradicts: false };
-    const AT_THE_LIMITS: Scores =
-        Scores { class: 0, confidence: 0.7, sensor_uncertainty: Some(0.5), model: Some(MODEL) };
+    const MODEL: ModelScores = ModelScores { uncertainty: 1.0, disagreement: 0.1, prominence: 0.0, contradicts: false };
+    const AT_THE_LIMITS: Scores = Scores {
+        class: 0,
+        confidence: 0.7,
+        prominence: 0.0,
+        sensor_uncertainty: Some(0.5),
+        model: Some(MODEL),
+        novelty: Some(0.2),
+    };
 
     fn calibration(min_confidence: f32) -> Calibration {
         let thresholds = Thresholds {
             min_confidence,
             max_sensor_uncertainty: Some(0.5),
             max_model_uncertainty: Some(1.0),
-            ..Thresholds::default()
+            max_novelty: Some(0.2),
+            max_risk: None,
         };
-        Calibration { made_for: String::new(), false_alarms: 0.08, thresholds, risk: None, mix: Vec::new() }
+        Calibration {
+            made_for: String::new(),
+            false_alarms: 0.08,
+            thresholds,
+            risk: None,
+            mix: Vec::new(),
+            familiar: None,
+        }
     }
 
     #[test]
@@ -98,19 +114,20 @@ mod tests {
         assert_eq!(judge(Scores { confidence: 0.69, ..AT_THE_LIMITS }), Reason::LowConfidence);
         assert_eq!(judge(Scores { sensor_uncertainty: Some(0.51), ..AT_THE_LIMITS }), Reason::InputDegraded);
         assert_eq!(judge(with_model(ModelScores { uncertainty: 1.01, ..MODEL })), Reason::Unfamiliar);
+        assert_eq!(judge(Scores { novelty: Some(0.21), ..AT_THE_LIMITS }), Reason::Novel);
         assert_eq!(judge(with_model(ModelScores { contradicts: true, ..MODEL })), Reason::Contradicted);
     }
 
     #[test]
     fn no_threshold_passes_a_label_at_even_odds() {
-        let scores = Scores { confidence: 0.5, sensor_uncertainty: None, model: None, class: 0 };
+        let scores = Scores { confidence: 0.5, ..Scores::default() };
         assert_eq!(Rule(Ok(&calibration(0.0))).verdict(Some(&scores)), Reason::LowConfidence);
     }
 
     #[test]
     fn a_label_that_is_probably_wrong_is_never_reliable() {
         let judge = |bias, max_risk| {
-            let risk = Risk { bias, doubt: 0.0, model_uncertainty: 0.0, disagreement: 0.0, sensor_excess: 0.0 };
+            let risk = Risk { bias, ..Risk::default() };
             let thresholds = Thresholds { max_risk, ..calibration(0.7).thresholds };
             Rule(Ok(&Calibration { risk: Some(risk), thresholds, ..calibration(0.7) })).verdict(Some(&AT_THE_LIMITS))
         };

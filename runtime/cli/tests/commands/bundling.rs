@@ -118,6 +118,8 @@ fn a_calibration_holds_only_for_what_it_was_made_with() {
         same.replace("labels.txt", "other.txt"),
         same.replace("--preset unit", "--mean 0,0,0.01 --std 1,1,1"),
         format!("{same} --fit stretch"),
+        format!("{same} --crop 0.875"),
+        format!("{same} --channels bgr"),
         BUNDLE.into(),
     ] {
         desk.ok(&changed);
@@ -137,6 +139,37 @@ fn probabilities_are_taken_as_they_are() {
     desk.ok(&format!("{BUNDLE} --scores probabilities"));
     assert_eq!(desk.judge([picture])[0]["reasons"], json!(["uncalibrated", "invalid_output"]));
     desk.write("task.onnx", Net::task().then("Softmax", &["last"]).encode());
-    desk.ok(&format!("{BUNDLE} --scores probabilities"));
-    assert!((number(&desk.judge([picture])[0]["confidence"]) - from_logits).abs() < 1e-4);
+    for option in ["--scores probabilities", ""] {
+        desk.ok(&format!("{BUNDLE} {option}"));
+        assert!((number(&desk.judge([picture])[0]["confidence"]) - from_logits).abs() < 1e-4);
+    }
+}
+
+#[test]
+fn a_bgr_network_gets_blue_first_less_blues_mean() {
+    let desk = Desk::new();
+    for channels_last in [false, true] {
+        desk.write("task.onnx", Net::reading(TASK_ROW, 3, GAIN, channels_last).encode());
+        desk.ok(&BUNDLE.replace("--preset unit", "--mean 0,0,0.5 --std 1,1,1 --channels bgr"));
+        let verdicts = desk.judge([[50, 0, 250], [50, 0, 150]].map(|task| Pic { task, ..Pic::CLEAR }));
+        assert_eq!(column(&verdicts, "label"), json!(["red", "blue"]), "the first output, then the third");
+    }
+}
+
+#[test]
+fn a_crop_keeps_the_centre() {
+    let desk = Desk::new();
+    desk.ok(&format!("{BUNDLE} --crop 0.5"));
+    let (picture, edge) = (Pic { task: [9, 99, 199], ..Pic::CLEAR }.rgb(1), [255; 6]);
+    let rows = picture.chunks(12).flat_map(|row| [&edge[..], row, &edge].concat()).collect();
+    desk.write("framed.ppm", [b"P6 8 8 255\n".to_vec(), vec![255; 48], rows, vec![255; 48]].concat());
+    desk.ok("preprocess framed.ppm --bundle bundle --pixels --output out.npy");
+    assert!(desk.read("out.npy").ends_with(&picture));
+    desk.refuses(&format!("{BUNDLE} --crop 87.5"), &["87.5", "0.1 to 1"]);
+}
+
+#[test]
+fn a_float_model_is_told_how_to_get_faster() {
+    let (_, said) = Desk::new().exits(0, BUNDLE);
+    assert!(said.contains("100% of the arithmetic") && said.contains("forewarn-guard bundle --frames"), "{said}");
 }

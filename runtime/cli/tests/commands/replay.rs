@@ -64,7 +64,7 @@ fn each_kind_of_trouble_gets_its_reason() {
         ["input_degraded"],
         ["unfamiliar"],
         ["contradicted"],
-        ["low_confidence"],
+        ["low_confidence", "high_risk"],
         ["blank", "input_degraded"]
     ]);
     assert_eq!(column(&verdicts, "reasons"), reasons);

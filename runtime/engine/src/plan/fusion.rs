@@ -5,9 +5,9 @@ use crate::float::Port;
 use crate::graph::Storage;
 use crate::node::{Geometry, Node, Operation, Span, Task};
 
-/// Joins the chains that `output` depends on, and drops the tasks that it does not.
-pub(super) fn fuse(storage: &mut Storage, ports: usize, output: Port) -> Vec<Task> {
-    let (tasks, readers) = needed(storage, ports, output);
+/// Joins the chains that the `outputs` depend on, and drops the tasks that they do not.
+pub(super) fn fuse(storage: &mut Storage, ports: usize, outputs: &[Port]) -> Vec<Task> {
+    let (tasks, readers) = needed(storage, ports, outputs);
     let mut fused: Vec<Option<Task>> = Vec::new();
     // For a node that a reader may chain itself to, the task that it ends.
     let mut open = vec![None::<usize>; storage.nodes.len()];
@@ -42,10 +42,10 @@ fn extends(storage: &Storage, chain: &[usize], next: &Node) -> bool {
     }
 }
 
-/// The tasks that `output` depends on, and how often they read each node.
-fn needed(storage: &mut Storage, ports: usize, output: Port) -> (Vec<Task>, Vec<usize>) {
+/// The tasks that the `outputs` depend on, and how often they read each node.
+fn needed(storage: &mut Storage, ports: usize, outputs: &[Port]) -> (Vec<Task>, Vec<usize>) {
     let (mut readers, mut wanted) = (vec![0; storage.nodes.len()], vec![false; ports]);
-    wanted[output.0] = true;
+    outputs.iter().for_each(|port| wanted[port.0] = true);
     let mut tasks = Vec::new();
     for task in std::mem::take(&mut storage.tasks).into_iter().rev() {
         let (spans, ports): (&[Span], &[Port]) = match &task {

@@ -58,14 +58,14 @@ pub struct Plan {
     pub(crate) slots: Vec<usize>,
     pub(crate) ports: Vec<usize>,
     pub(crate) worker: [usize; 2],
-    pub(crate) output: Port,
+    pub(crate) outputs: Vec<Port>,
 }
 
 impl Plan {
-    pub fn new(graph: Graph, output: Port, cpu: Cpu) -> Result<Self, PlanError> {
-        assert_ne!(output, Port::INPUT, "the output is computed");
+    pub fn new(graph: Graph, outputs: Vec<Port>, cpu: Cpu) -> Result<Self, PlanError> {
+        assert!(!outputs.is_empty() && !outputs.contains(&Port::INPUT), "outputs are computed");
         let (mut storage, ports) = graph.into_parts();
-        let mut tasks = fusion::fuse(&mut storage, ports.len(), output);
+        let mut tasks = fusion::fuse(&mut storage, ports.len(), &outputs);
         for task in &mut tasks {
             if let Task::Chain(chain) = task {
                 add_copies(&mut storage, chain);
@@ -84,7 +84,7 @@ impl Plan {
         }
         let slots = planner.memory.slot_sizes();
         match slots.iter().sum::<usize>() + 4 * ports[1..].iter().sum::<usize>() + worker[0] + 2 * worker[1] {
-            ..=MAX_MEMORY => Ok(Self { steps, layers, slots, ports, worker, output }),
+            ..=MAX_MEMORY => Ok(Self { steps, layers, slots, ports, worker, outputs }),
             bytes => Err(PlanError::TooLarge(bytes)),
         }
     }

@@ -36,6 +36,15 @@ impl Lowering<'_> {
         Ok(self.floats[name].clone())
     }
 
+    /// A tensor in float as its next reader gets it, so that nothing is computed twice for it.
+    pub(super) fn tap(&mut self, name: &str) -> Result<Option<Float>> {
+        if name == self.model.input || self.is_constant(name) {
+            return Ok(None);
+        }
+        let exported = self.tracked.get(name).cloned().and_then(|tracked| self.export(name, tracked));
+        exported.map_or_else(|| self.float(name), Ok).map(Some)
+    }
+
     fn at_hand(&mut self, name: &str) -> Option<Float> {
         let exact = self.tracked.get(name).filter(|tracked| tracked.is_rounded && tracked.codes.is_none()).cloned();
         self.floats.get(name).cloned().or_else(|| self.export(name, exact?))

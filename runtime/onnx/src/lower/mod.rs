@@ -101,8 +101,13 @@ struct Lowering<'a> {
     reasons: HashMap<usize, String>,
 }
 
-/// The engine's graph and its output. Given a reason to, it leaves the whole model to tract.
-pub(crate) fn lower(model: &Model, whole_in_float: Option<String>) -> Result<(Graph, Float)> {
+/// The engine's graph, its output, and the first input of node `tapped` if that is computed from the picture.
+/// Given a reason to, it leaves the whole model to tract.
+pub(crate) fn lower(
+    model: &Model,
+    whole_in_float: Option<String>,
+    tapped: Option<usize>,
+) -> Result<(Graph, Float, Option<Float>)> {
     let input = Float { port: Port::INPUT, dims: model.input_dims.clone() };
     let mut lowering = Lowering {
         model,
@@ -112,19 +117,26 @@ pub(crate) fn lower(model: &Model, whole_in_float: Option<String>) -> Result<(Gr
         constant: HashSet::new(),
         evaluated: HashMap::new(),
         shapes: HashMap::new(),
-        reasons: HashMap::from_iter(whole_in_float.clone().map(|reason| (model.nodes.len() - 1, reason))),
+        reasons: whole_in_float
+            .iter()
+            .flat_map(|reason| (0..model.nodes.len()).map(|index| (index, reason.clone())))
+            .collect(),
     };
     lowering.graph.name(&model.input);
     if let (None, Ok(tracked)) = (&whole_in_float, lowering.import(&input, 0)) {
         lowering.tracked.insert(&model.input, tracked);
     }
+    let mut tap = None;
     for (index, node) in model.nodes.iter().enumerate() {
+        if tapped == Some(index) {
+            tap = node.operand(0).map_or(Ok(None), |name| lowering.tap(name))?;
+        }
         if !lowering.note_constant(node)? && whole_in_float.is_none() {
             lowering.visit(index, node)?;
         }
     }
     let output = lowering.float(&model.output)?;
-    Ok((lowering.graph, output))
+    Ok((lowering.graph, output, tap))
 }
 
 impl<'a> Lowering<'a> {

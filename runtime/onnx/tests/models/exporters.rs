@@ -1,6 +1,6 @@
 //! One network in the forms that exporters give it.
 
-use forewarn_onnx::{Network, self_contained};
+use forewarn_onnx::Network;
 use prost::Message;
 use tract_onnx::pb::tensor_proto::{DataLocation, DataType};
 use tract_onnx::pb::tensor_shape_proto::dimension::Value::DimParam;
@@ -56,7 +56,7 @@ fn weights_in_a_side_file() {
     let (mut model, path) = (w.model(logits), folder.path().join("model.onnx"));
     std::fs::write(folder.path().join("weights"), move_weights(&mut model, "weights")).unwrap();
     std::fs::write(&path, model.encode_to_vec()).unwrap();
-    for network in [Network::load(&path), Network::from_bytes(&self_contained(&path).unwrap())] {
+    for network in [Network::load(&path), Network::from_bytes(&Network::load_self_contained(&path).unwrap().1)] {
         assert_eq!(w.run(&network.unwrap()), w.run(&w.load(logits)));
     }
 }

@@ -3,6 +3,7 @@
 mod allocation;
 mod exporters;
 mod fallback;
+mod features;
 mod fuzz;
 mod networks;
 mod operators;

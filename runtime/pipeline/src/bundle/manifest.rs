@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Preprocessing, Role};
+use super::{Channels, Preprocessing, Role};
 use crate::{Calibration, Error, ScoreKind, Staged};
 
 pub(super) const FILE_NAME: &str = "bundle.toml";
@@ -67,10 +67,15 @@ impl Manifest {
         if manifest.labels.len() < 2 {
             return Err("`labels` must name at least two classes".into());
         }
-        if let Some(calibration) = manifest.calibration.as_ref().filter(|it| it.made_for == manifest.fingerprint()) {
+        if let Some(calibration) = manifest.calibration.as_ref().filter(|_| !manifest.is_stale()) {
             calibration.check(manifest.networks.sensornet.is_some(), manifest.networks.modelnet.is_some())?;
         }
         Ok(manifest)
+    }
+
+    /// Whether its calibration was made for something else.
+    pub fn is_stale(&self) -> bool {
+        self.calibration.as_ref().is_some_and(|calibration| calibration.made_for != self.fingerprint())
     }
 
     pub fn stage(&self, folder: &Path) -> Result<Staged, Error> {
@@ -81,14 +86,19 @@ impl Manifest {
     /// A hash of all that a calibration depends on. A later setting may add a line only where it is not at its default.
     pub fn fingerprint(&self) -> String {
         let Self { format: _, calibration: _, labels, scores, preprocessing, networks } = self;
-        let Preprocessing { width, height, fit, mean, std } = preprocessing;
+        let Preprocessing { width, height, fit, channels, mean, std } = preprocessing;
         let mut lines = vec![format!("size {width} {height}")];
         lines.extend(mean.iter().chain(std).map(|value| format!("scale {:08x}", value.to_bits())));
         lines.extend(networks.iter().map(|(role, entry)| format!("{} {}", role.name(), entry.sha256)));
         lines.extend(labels.iter().map(|label| format!("label {} {label}", label.len())));
         match fit {
-            Fit::Crop | Fit::Centre(_) => {}
+            Fit::Crop => {}
             Fit::Stretch => lines.push("stretch".into()),
+            Fit::Centre(share) => lines.push(format!("centre {:08x}", share.to_bits())),
+        }
+        match channels {
+            Channels::Rgb => {}
+            Channels::Bgr => lines.push("bgr".into()),
         }
         match scores {
             ScoreKind::Logits => {}

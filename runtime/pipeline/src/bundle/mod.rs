@@ -14,9 +14,10 @@ use forewarn_onnx::Network;
 
 use self::manifest::{Manifest, sha256};
 pub use self::member::{Member, Role};
-pub use self::preprocessing::Preprocessing;
-pub use self::recipe::Recipe;
-use crate::{Calibration, Error, Reason, Rule, ScoreKind, files};
+pub use self::preprocessing::{Channels, Preprocessing};
+pub use self::recipe::{Recipe, Wrapped};
+use crate::novelty::FEATURES;
+use crate::{Calibration, Error, Opinion, Reason, Rule, files};
 
 /// What protobuf can hold.
 const MAX_NETWORK_BYTES: u64 = forewarn_onnx::MAX_BYTES as u64;
@@ -32,27 +33,52 @@ pub struct Bundle {
     members: Vec<Member>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Judging,
+    Calibrating,
+}
+
 impl Bundle {
     pub fn open(folder: &Path) -> Result<Self, Error> {
+        Self::open_for(Purpose::Judging, folder)
+    }
+
+    /// Without its calibration, and with the task net's features unless a ModelNet stands in for them.
+    pub(crate) fn open_to_calibrate(folder: &Path) -> Result<Self, Error> {
+        Self::open_for(Purpose::Calibrating, folder)
+    }
+
+    fn open_for(purpose: Purpose, folder: &Path) -> Result<Self, Error> {
         let path = folder.join(manifest::FILE_NAME);
         if path.try_exists().is_ok_and(|exists| !exists) || folder.is_file() {
             return Err(Error::at(folder, "not a folder with a bundle.toml; make a bundle with `forewarn bundle`"));
         }
         let text = files::read_text(&path)?;
-        Self::load(folder, &text, |name| files::read(&folder.join(name), MAX_NETWORK_BYTES).map(Cow::Owned))
+        Self::load(purpose, folder, &text, |name| files::read(&folder.join(name), MAX_NETWORK_BYTES).map(Cow::Owned))
     }
 
     /// A bundle from the text of its `bundle.toml` and its other files by name. Errors call it `name`.
     pub fn from_memory(name: &str, manifest: &str, files: &[(&str, &[u8])]) -> Result<Self, Error> {
-        Self::load(Path::new(name), manifest, |wanted| {
+        Self::load(Purpose::Judging, Path::new(name), manifest, |wanted| {
             let found = files.iter().find(|(name, _)| *name == wanted);
             found.map(|&(_, bytes)| bytes.into()).ok_or(io::ErrorKind::NotFound.into())
         })
     }
 
-    fn load<'a>(folder: &Path, text: &str, read: impl Fn(&str) -> io::Result<Cow<'a, [u8]>>) -> Result<Self, Error> {
-        let manifest =
+    fn load<'a>(
+        purpose: Purpose,
+        folder: &Path,
+        text: &str,
+        read: impl Fn(&str) -> io::Result<Cow<'a, [u8]>>,
+    ) -> Result<Self, Error> {
+        let mut manifest =
             Manifest::parse(text).map_err(|problem| Error::at(&folder.join(manifest::FILE_NAME), problem))?;
+        manifest.calibration.take_if(|_| purpose == Purpose::Calibrating);
+        let stale = manifest.is_stale();
+        let familiar = manifest.calibration.as_ref().filter(|_| !stale).and_then(|it| it.familiar.as_ref());
+        let wants_features =
+            familiar.is_some() || purpose == Purpose::Calibrating && manifest.networks.modelnet.is_none();
         let members = manifest.networks.iter().map(|(role, entry)| {
             let load = || {
                 let repair = "copy the bundle again, or remake it with `forewarn bundle`";
@@ -60,7 +86,12 @@ impl Bundle {
                 if sha256(&bytes) != entry.sha256 {
                     return Err(format!("its checksum is not the one in bundle.toml, so it is damaged; {repair}"));
                 }
-                let network = Network::from_bytes(&bytes).map_err(|error| error.to_string())?;
+                let read =
+                    if role == Role::Task && wants_features { Network::with_features } else { Network::from_bytes };
+                let network = read(&bytes).map_err(|error| error.to_string())?;
+                if role == Role::Task && familiar.is_some_and(|familiar| familiar.features() != network.features()) {
+                    return Err(format!("its features are not those in `calibration.familiar`; {repair}"));
+                }
                 Member::new(role, network, manifest.labels.len(), &manifest.preprocessing)
             };
             load().map_err(|problem| Error::at(&folder.join(role.file_name()), problem))
@@ -68,7 +99,7 @@ impl Bundle {
         Ok(Self {
             members: members.collect::<Result<_, _>>()?,
             labels: manifest.labels.iter().map(|label| label.as_str().into()).collect(),
-            stale: manifest.calibration.as_ref().is_some_and(|it| it.made_for != manifest.fingerprint()),
+            stale,
             hash: sha256(text.replace("\r\n", "\n").as_bytes()),
             manifest,
         })
@@ -107,8 +138,11 @@ impl Bundle {
         })
     }
 
-    pub(crate) fn score_kind(&self) -> ScoreKind {
-        self.manifest.scores
+    /// From a classifier's output, and its features if it gave any. `None` where they are not valid.
+    pub(crate) fn opinion(&self, output: &[f32], features: &[f32]) -> Option<Opinion> {
+        let opinion = Opinion::new(output, self.manifest.scores)?;
+        let familiar = self.rule().0.ok().and_then(|calibration| calibration.familiar.as_ref());
+        if FEATURES.contains(&features.len()) { opinion.with_features(features, familiar) } else { Some(opinion) }
     }
 
     pub(crate) fn fingerprint(&self) -> String {

@@ -8,7 +8,7 @@ use forewarn_onnx::Network;
 
 use super::manifest::{self, Entry, Manifest, Networks, sha256};
 use super::member::picture_input;
-use super::{MAX_NETWORK_BYTES, Member, Preprocessing, Role};
+use super::{Channels, MAX_NETWORK_BYTES, Member, Preprocessing, Role};
 use crate::{Error, ScoreKind, Staged, files};
 
 #[derive(Clone, Debug)]
@@ -18,21 +18,35 @@ pub struct Recipe {
     pub modelnet: Option<PathBuf>,
     /// A text file with one label a line.
     pub labels: PathBuf,
-    pub scores: ScoreKind,
+    /// The default is probabilities for a task net that ends in a softmax, and else logits.
+    pub scores: Option<ScoreKind>,
     pub fit: Fit,
+    pub channels: Channels,
     pub mean: [f32; 3],
     pub std: [f32; 3],
 }
 
+/// A bundle that has been written.
+pub struct Wrapped {
+    pub task: Network,
+    pub scores: ScoreKind,
+    /// Whether the calibration that was in its folder applies to it.
+    pub is_calibrated: bool,
+}
+
 impl Recipe {
     /// Checks everything, and only then writes. A calibration already in `folder` is kept, stale or not.
-    pub fn write(&self, folder: &Path) -> Result<(), Error> {
+    pub fn write(&self, folder: &Path) -> Result<Wrapped, Error> {
         let labels = read_labels(&self.labels)?;
         let task = Model::read(&self.task)?;
         let (Size { width, height }, _) =
             picture_input(&task.network).map_err(|problem| Error::at(&self.task, problem))?;
-        let preprocessing = Preprocessing { width, height, fit: self.fit, mean: self.mean, std: self.std };
+        let preprocessing =
+            Preprocessing { width, height, fit: self.fit, channels: self.channels, mean: self.mean, std: self.std };
         preprocessing.check().map_err(Error::new)?;
+
+        let evident = if task.network.ends_in_softmax() { ScoreKind::Probabilities } else { ScoreKind::Logits };
+        let (scores, network) = (self.scores.unwrap_or(evident), task.network.clone());
 
         let mut contents = Vec::new();
         let mut admit = |role, Model { path, bytes, network }| {
@@ -51,8 +65,7 @@ impl Recipe {
             refuse_to_overwrite(&contents)?;
         }
         let calibration = previous.and_then(|manifest| manifest.calibration);
-        let manifest =
-            Manifest { format: manifest::FORMAT, labels, scores: self.scores, preprocessing, calibration, networks };
+        let manifest = Manifest { format: manifest::FORMAT, labels, scores, preprocessing, calibration, networks };
 
         fs::create_dir_all(folder)
             .map_err(|error| Error::at(folder, format_args!("cannot make the folder: {error}")))?;
@@ -60,7 +73,8 @@ impl Recipe {
         let mut staged: Vec<_> =
             contents.iter().map(|(path, bytes)| Staged::holding(path, bytes)).collect::<Result<_, _>>()?;
         staged.push(manifest.stage(folder)?);
-        staged.into_iter().try_for_each(Staged::commit)
+        staged.into_iter().try_for_each(Staged::commit)?;
+        Ok(Wrapped { task: network, scores, is_calibrated: manifest.calibration.is_some() && !manifest.is_stale() })
     }
 }
 
@@ -72,8 +86,7 @@ struct Model<'a> {
 
 impl<'a> Model<'a> {
     fn read(path: &'a Path) -> Result<Self, Error> {
-        let bytes = forewarn_onnx::self_contained(path).map_err(|error| Error::at(path, error))?;
-        let network = Network::from_bytes(&bytes).map_err(|error| Error::at(path, error))?;
+        let (network, bytes) = Network::load_self_contained(path).map_err(|error| Error::at(path, error))?;
         Ok(Self { path, bytes, network })
     }
 }

@@ -1,4 +1,4 @@
-//! Folders of pictures, and folders of class folders.
+//! What users give as examples: pictures and recordings, loose or in class folders.
 
 use std::fs;
 use std::io;
@@ -8,38 +8,86 @@ use forewarn_board::{PictureFile, list_pictures};
 
 use crate::Error;
 
-pub struct Example {
-    pub file: PictureFile,
-    /// The name of its class folder.
+/// Beside class folders, loose files are strays if there are this many times as many in the folders.
+const STRAY_RATIO: usize = 10;
+
+/// A folder's pictures, or one recording.
+pub struct Examples {
+    /// The name of their class folder.
     pub class: Option<String>,
+    pub footage: Footage,
 }
 
-/// The pictures in `folder`, or else those in its class folders, in name order. There is at least one.
-pub fn list_examples(folder: &Path) -> Result<Vec<Example>, Error> {
-    let list = |folder: &Path, class: Option<String>| {
-        let files = list_pictures(folder).map_err(Error::new)?;
-        Ok::<_, Error>(files.into_iter().map(move |file| Example { file, class: class.clone() }))
-    };
-    let loose: Vec<_> = list(folder, None)?.collect();
-    let mut classed = Vec::new();
-    for class in subfolders(folder).map_err(|error| Error::at(folder, error))? {
-        classed.extend(list(&class, class.file_name().map(|name| name.to_string_lossy().into()))?);
+pub enum Footage {
+    /// In name order. There is at least one.
+    Pictures(Vec<PictureFile>),
+    Recording(PathBuf),
+}
+
+/// A picture or a recording; or those in a folder; or else those in its class folders. There is at least one.
+pub fn list_examples(path: &Path) -> Result<Vec<Examples>, Error> {
+    if path.is_file() {
+        let picture = || Footage::Pictures(vec![PictureFile::new(path.into())]);
+        let footage = if is_recording(path) { Footage::Recording(path.into()) } else { picture() };
+        return Ok(vec![Examples { class: None, footage }]);
     }
-    match (loose.first(), classed.is_empty()) {
-        (None, true) => Err(Error::at(folder, "no pictures in it or in its class folders; check the path")),
+    let (loose, classes) = list(path, None)?;
+    let mut classed = Vec::new();
+    for class in classes {
+        let (examples, deeper) = list(&class, class.file_name().map(|name| name.to_string_lossy().into()))?;
+        if let Some(deeper) = deeper.first().filter(|_| !examples.is_empty()) {
+            log::warn!("{}: left out; only files directly in a class folder are read", deeper.display());
+        }
+        classed.extend(examples);
+    }
+    let files = |all: &[Examples]| all.iter().map(|examples| examples.footage.files()).sum::<usize>();
+    match (loose.first().map(|first| first.footage.first_file()), classed.is_empty()) {
+        (None, true) => Err(Error::at(path, "no pictures or recordings in it or in its class folders; check the path")),
         (None, false) => Ok(classed),
         (Some(_), true) => Ok(loose),
-        (Some(stray), false) => {
-            Err(Error::at(stray.file.path(), "lies beside class folders; move it into one, or away"))
+        (Some(stray), false) if STRAY_RATIO * files(&loose) <= files(&classed) => {
+            log::warn!("{}: left out, as are all {} beside the class folders", stray.display(), files(&loose));
+            Ok(classed)
+        }
+        (Some(stray), false) => Err(Error::at(stray, "lies beside class folders; move it into one, or away")),
+    }
+}
+
+impl Footage {
+    fn files(&self) -> usize {
+        match self {
+            Self::Pictures(files) => files.len(),
+            Self::Recording(_) => 1,
+        }
+    }
+
+    fn first_file(&self) -> &Path {
+        match self {
+            Self::Pictures(files) => files[0].path(),
+            Self::Recording(path) => path,
         }
     }
 }
 
-fn subfolders(folder: &Path) -> io::Result<Vec<PathBuf>> {
+fn is_recording(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("y4m"))
+}
+
+/// What lies directly in `folder`, and its subfolders.
+fn list(folder: &Path, class: Option<String>) -> Result<(Vec<Examples>, Vec<PathBuf>), Error> {
+    let pictures = Some(list_pictures(folder).map_err(Error::new)?).filter(|files| !files.is_empty());
+    let entries = visible_entries(folder).map_err(|error| Error::at(folder, error))?;
+    let (subfolders, files): (Vec<_>, Vec<_>) = entries.into_iter().partition(|path| path.is_dir());
+    let recordings = files.into_iter().filter(|path| is_recording(path) && path.is_file()).map(Footage::Recording);
+    let footage = pictures.map(Footage::Pictures).into_iter().chain(recordings);
+    Ok((footage.map(|footage| Examples { class: class.clone(), footage }).collect(), subfolders))
+}
+
+fn visible_entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
-        if !entry.file_name().as_encoded_bytes().starts_with(b".") && entry.path().is_dir() {
+        if !entry.file_name().as_encoded_bytes().starts_with(b".") {
             found.push(entry.path());
         }
     }

@@ -5,23 +5,30 @@ use serde::{Deserialize, Serialize};
 use crate::{Scores, Thresholds};
 
 /// The weights of the terms that `terms` computes.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Risk {
     pub bias: f32,
     pub doubt: f32,
     pub model_uncertainty: f32,
     pub disagreement: f32,
+    #[serde(default)]
+    pub novelty: f32,
+    #[serde(default)]
+    pub prominence: f32,
+    #[serde(default)]
+    pub model_prominence: f32,
     pub sensor_excess: f32,
 }
 
-const TERMS: usize = 5;
+const TERMS: usize = 8;
 const BIAS: usize = 0;
-const SENSOR_EXCESS: usize = 4;
+const SENSOR_EXCESS: usize = TERMS - 1;
 
 /// Risk as one minus confidence. The fit is drawn towards it, so few pictures cannot give wild weights.
-const PRIOR: [f64; TERMS] = [0.0, 1.0, 0.0, 0.0, 0.0];
-const PRIOR_STRENGTH: f64 = 1.0;
+const PRIOR: [f64; TERMS] = [0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0];
+/// Prominences are several times as large as the other terms.
+const PRIOR_STRENGTH: [f64; TERMS] = [1.0, 1.0, 1.0, 1.0, 1.0, 25.0, 25.0, 1.0];
 
 const MAX_SWEEPS: usize = 3000;
 const SETTLED: f64 = 1e-5;
@@ -35,6 +42,9 @@ fn terms(scores: &Scores, thresholds: &Thresholds) -> [f64; TERMS] {
         libm::log((1.0 - confidence) / confidence),
         scores.model.map_or(0.0, |model| libm::log(f64::from(model.uncertainty) + 0.01)),
         scores.model.map_or(0.0, |model| model.disagreement.into()),
+        scores.novelty.map_or(0.0, |novelty| libm::log(f64::from(novelty) + 0.001)),
+        -f64::from(scores.prominence),
+        scores.model.map_or(0.0, |model| -f64::from(model.prominence)),
         sensor.map_or(0.0, |(uncertainty, limit)| (f64::from(uncertainty) - f64::from(limit)).max(0.0)),
     ]
 }
@@ -45,7 +55,16 @@ fn probability(weights: &[f64; TERMS], terms: &[f64; TERMS]) -> f64 {
 
 impl Risk {
     pub(crate) fn weights(&self) -> [f32; TERMS] {
-        [self.bias, self.doubt, self.model_uncertainty, self.disagreement, self.sensor_excess]
+        [
+            self.bias,
+            self.doubt,
+            self.model_uncertainty,
+            self.disagreement,
+            self.novelty,
+            self.prominence,
+            self.model_prominence,
+            self.sensor_excess,
+        ]
     }
 
     pub(crate) fn of(&self, scores: &Scores, thresholds: &Thresholds) -> f32 {
@@ -61,27 +80,36 @@ impl Risk {
         let mut weights = PRIOR;
         descend(&mut weights, BIAS..SENSOR_EXCESS, &rows);
         descend(&mut weights, SENSOR_EXCESS..TERMS, &rows);
-        let [bias, doubt, model_uncertainty, disagreement, sensor_excess] = weights.map(|weight| weight as f32);
-        Self { bias, doubt, model_uncertainty, disagreement, sensor_excess }
+        let [bias, doubt, model_uncertainty, disagreement, novelty, prominence, model_prominence, sensor_excess] =
+            weights.map(|weight| weight as f32);
+        Self { bias, doubt, model_uncertainty, disagreement, novelty, prominence, model_prominence, sensor_excess }
     }
 }
 
 /// Coordinate descent on the log loss over the `free` weights. All but the bias stay at zero or more.
 fn descend(weights: &mut [f64; TERMS], free: std::ops::Range<usize>, rows: &[([f64; TERMS], f64)]) {
+    // A free bias moves against each other weight by that term's mean, or the two would take turns in tiny steps.
+    let mean = |index: usize| rows.iter().map(|(terms, _)| terms[index]).sum::<f64>() / rows.len() as f64;
+    let centres: [f64; TERMS] =
+        std::array::from_fn(|index| if index != BIAS && free.contains(&BIAS) { mean(index) } else { 0.0 });
     for _ in 0..MAX_SWEEPS {
         let before = *weights;
         for index in free.clone() {
-            let (mut slope, mut curvature) = (PRIOR_STRENGTH * (weights[index] - PRIOR[index]), PRIOR_STRENGTH);
+            let (centre, pull) = (centres[index], |at: usize| PRIOR_STRENGTH[at] * (weights[at] - PRIOR[at]));
+            let mut slope = pull(index) - centre * pull(BIAS);
+            let mut curvature = PRIOR_STRENGTH[index] + centre * centre * PRIOR_STRENGTH[BIAS];
             let mut reach = 0f64;
             for (terms, wrong) in rows {
-                let p = probability(weights, terms);
-                slope += (p - wrong) * terms[index];
-                curvature += p * (1.0 - p) * terms[index] * terms[index];
-                reach = reach.max(terms[index].abs());
+                let (p, term) = (probability(weights, terms), terms[index] - centre);
+                slope += (p - wrong) * term;
+                curvature += p * (1.0 - p) * term * term;
+                reach = reach.max(term.abs());
             }
             // Newton's step, cut so that no picture's log odds move by more than 1: within that it always descends.
             let step = (slope / curvature).clamp(-1.0 / reach, 1.0 / reach);
-            weights[index] = (weights[index] - step).max(if index == BIAS { f64::MIN } else { 0.0 });
+            let step = if index == BIAS { step } else { step.min(weights[index]) };
+            weights[index] -= step;
+            weights[BIAS] += centre * step;
         }
         if weights.iter().zip(before).all(|(now, before)| (now - before).abs() < SETTLED) {
             break;
@@ -97,11 +125,12 @@ mod tests {
         min_confidence: 0.5,
         max_sensor_uncertainty: Some(1.0),
         max_model_uncertainty: None,
+        max_novelty: None,
         max_risk: None,
     };
 
     fn scores(confidence: f32, sensor_uncertainty: f32) -> Scores {
-        Scores { class: 0, confidence, sensor_uncertainty: Some(sensor_uncertainty), model: None }
+        Scores { confidence, sensor_uncertainty: Some(sensor_uncertainty), ..Scores::default() }
     }
 
     /// Fits to groups of a thousand like pictures, of which so many are wrong.
@@ -116,6 +145,19 @@ mod tests {
         let risk = fit(&[(scores(0.999, 0.0), 50), (scores(0.8, 0.0), 600)]);
         assert!((risk(scores(0.999, 0.0)) - 0.05).abs() < 0.005);
         assert!((risk(scores(0.8, 0.0)) - 0.6).abs() < 0.005);
+    }
+
+    #[test]
+    fn terms_that_are_far_from_zero_and_rise_together_are_told_apart() {
+        let picture = |confidence, prominence| Scores { prominence, ..scores(confidence, 0.0) };
+        // Log odds of 8 plus the doubt, less 0.4 times the prominence.
+        let groups = [(0.5, 20.0, 500), (0.5, 22.0, 310), (0.9, 22.0, 48), (0.8, 20.0, 200), (0.9, 24.0, 22)];
+        let risk =
+            fit(&groups.map(|(confidence, prominence, wrong)| (picture(confidence, prominence), wrong)).repeat(10));
+        for (confidence, prominence, wrong) in groups {
+            let found = risk(picture(confidence, prominence));
+            assert!((found - wrong as f32 / 1000.0).abs() < 0.005, "{found} for {wrong} in 1000");
+        }
     }
 
     #[test]

@@ -59,6 +59,7 @@ struct Signs {
     negated_confidence: Vec<f32>,
     sensor: Vec<f32>,
     model: Vec<f32>,
+    novelty: Vec<f32>,
 }
 
 impl Signs {
@@ -67,15 +68,17 @@ impl Signs {
             negated_confidence: worst_first(good, |scores| Some(-scores.confidence)),
             sensor: worst_first(good, |scores| scores.sensor_uncertainty),
             model: worst_first(good, |scores| scores.model.map(|model| model.uncertainty)),
+            novelty: worst_first(good, |scores| scores.novelty),
         }
     }
 
     /// Thresholds that cut off so many pictures by SensorNet, and so many by each of the others.
     fn cutting(&self, by_sensor: usize, by_others: usize) -> Thresholds {
         Thresholds {
-            min_confidence: (-self.negated_confidence[by_others]).max(EVEN_ODDS),
+            min_confidence: self.negated_confidence.get(by_others).map_or(1.0, |negated| (-negated).max(EVEN_ODDS)),
             max_sensor_uncertainty: self.sensor.get(by_sensor).copied(),
             max_model_uncertainty: self.model.get(by_others).copied(),
+            max_novelty: self.novelty.get(by_others).copied(),
             max_risk: None,
         }
     }
@@ -98,12 +101,13 @@ mod tests {
 
     /// Scores spread evenly and independently of each other.
     fn pictures(range: std::ops::Range<u32>, guarded: bool) -> Vec<Scores> {
-        let model = |index| ModelScores { uncertainty: spread(index, 5.0), disagreement: 0.0, contradicts: false };
+        let model = |index| ModelScores { uncertainty: spread(index, 5.0), ..ModelScores::default() };
         let scores = |index| Scores {
-            class: 0,
             confidence: 0.6 + 0.4 * spread(index, 2.0),
             sensor_uncertainty: guarded.then(|| spread(index, 3.0)),
             model: guarded.then(|| model(index)),
+            novelty: (!guarded).then(|| spread(index, 5.0)),
+            ..Scores::default()
         };
         range.map(scores).collect()
     }

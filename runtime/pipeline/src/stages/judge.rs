@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::work::Sensed;
-use crate::{Bundle, Calibration, Pixels, Reason, Reasons, Role, Rule, Scores, Thresholds, Verdict};
+use crate::{Bundle, Calibration, Pixels, Reason, Reasons, Role, Rule, Scores, Signature, Thresholds, Verdict};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Timing {
@@ -31,6 +31,7 @@ pub struct Overrides {
     min_confidence: Option<f32>,
     max_sensor_uncertainty: Option<f32>,
     max_model_uncertainty: Option<f32>,
+    max_novelty: Option<f32>,
     max_risk: Option<f32>,
 }
 
@@ -40,6 +41,7 @@ impl Overrides {
             min_confidence: self.min_confidence.unwrap_or(to.min_confidence),
             max_sensor_uncertainty: self.max_sensor_uncertainty.or(to.max_sensor_uncertainty),
             max_model_uncertainty: self.max_model_uncertainty.or(to.max_model_uncertainty),
+            max_novelty: self.max_novelty.or(to.max_novelty),
             max_risk: self.max_risk.or(to.max_risk),
         }
     }
@@ -95,7 +97,7 @@ impl Judge {
 }
 
 /// A verdict that has yet to be settled.
-pub(super) fn verdict(sensed: Sensed, scores: Option<Scores>) -> Verdict {
+pub(super) fn verdict(sensed: Sensed, scores: Option<Scores>, signature: Option<Signature>) -> Verdict {
     let (judge, bundle) = (&sensed.judge, &sensed.judge.bundle);
     let model = scores.and_then(|scores| scores.model);
     let (risk, reasons) = judge.weigh(scores.as_ref());
@@ -109,6 +111,7 @@ pub(super) fn verdict(sensed: Sensed, scores: Option<Scores>) -> Verdict {
         sensor_uncertainty: sensed.uncertainty,
         model_uncertainty: model.map(|model| model.uncertainty),
         disagreement: model.map(|model| model.disagreement),
+        novelty: scores.and_then(|scores| scores.novelty),
         risk: risk.map(|risk| risk.max(least_risk)),
         reliable: false,
         reasons: sensed.reasons | reasons,
@@ -119,5 +122,6 @@ pub(super) fn verdict(sensed: Sensed, scores: Option<Scores>) -> Verdict {
         thresholds: judge.thresholds(),
         timings: sensed.timings,
         scores,
+        signature,
     }
 }

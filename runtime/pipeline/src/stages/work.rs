@@ -76,7 +76,7 @@ impl Workbench {
             }
             Content::Spoilt(fault) => return Err(fault),
         };
-        let (uncertainty, took) = timed(|| tools.infer(&judge.bundle, Role::SensorNet, &rgb, |output| output[0]));
+        let (uncertainty, took) = timed(|| tools.infer(&judge.bundle, Role::SensorNet, &rgb, |output, _| output[0]));
         let uncertainty = uncertainty?;
         let timings = Timings { resize, sensornet: uncertainty.map(|_| took), ..Timings::default() };
         let reasons = judge.rule().early(uncertainty)
@@ -86,8 +86,10 @@ impl Workbench {
 
     /// `None` where the classifier's output is not valid.
     pub fn classify(&mut self, bundle: &Arc<Bundle>, role: Role, rgb: &[u8]) -> Result<Option<Opinion>, Condition> {
-        let kind = bundle.score_kind();
-        Ok(self.tools_for(bundle).infer(bundle, role, rgb, |output| Opinion::new(output, kind))?.flatten())
+        Ok(self
+            .tools_for(bundle)
+            .infer(bundle, role, rgb, |output, features| bundle.opinion(output, features))?
+            .flatten())
     }
 
     fn tools_for(&mut self, bundle: &Arc<Bundle>) -> &mut Tools {
@@ -120,13 +122,13 @@ impl Tools {
         Ok(rgb)
     }
 
-    /// `None` where the bundle has no such network.
+    /// `read` gets its output and its features. `None` where the bundle has no such network.
     fn infer<T>(
         &mut self,
         bundle: &Bundle,
         role: Role,
         rgb: &[u8],
-        read: impl FnOnce(&[f32]) -> T,
+        read: impl FnOnce(&[f32], &[f32]) -> T,
     ) -> Result<Option<T>, Condition> {
         let Some(member) = bundle.member(role) else { return Ok(None) };
         let failed = |error| Condition::new(State::Crashed, format_args!("{}.onnx failed: {error}", role.name()));
@@ -135,7 +137,8 @@ impl Tools {
             let kept = &mut self.sessions[role as usize];
             let mut session = kept.take().map_or_else(|| member.network.session(1), Ok).map_err(failed)?;
             member.normalise(rgb, &mut self.input);
-            let result = read(session.run(&self.input).map_err(failed)?);
+            let (output, features) = session.run_with_features(&self.input).map_err(failed)?;
+            let result = read(output, &features);
             *kept = Some(session);
             Ok(Some(result))
         })

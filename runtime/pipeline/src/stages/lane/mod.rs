@@ -268,9 +268,9 @@ impl Lane {
 
     fn conclude(&mut self, sensed: Sensed, Answers { task, model }: Answers, now: Duration) {
         let whole = model.is_some() == sensed.judge.bundle.member(Role::ModelNet).is_some();
-        let scores = task.filter(|_| whole).map(|task| Scores::new(&task, sensed.uncertainty, model.as_ref()));
+        let scores = task.as_ref().filter(|_| whole).map(|task| Scores::new(task, sensed.uncertainty, model.as_ref()));
         let span = sensed.judge.timing.settle;
-        let mut verdict = verdict(sensed, scores);
+        let mut verdict = verdict(sensed, scores, task.and_then(|task| task.signature));
         self.steady(&mut verdict, span);
         let lost = verdict.origin.frame < self.lost_before;
         if lost {
