@@ -9,7 +9,7 @@ mod live;
 mod networks;
 mod outputs;
 mod recorder;
-mod recording;
 mod replay;
+mod sources;
 mod support;
 mod tools;

@@ -1,4 +1,4 @@
-//! `forewarn record`, and the options for sources.
+//! What a source shows, its options, and `forewarn record`.
 
 use std::fs;
 
@@ -82,4 +82,31 @@ fn options_that_do_not_fit_their_source_are_refused() {
     for usage in ["--size 8x8", "--format rgb", "--region 8x8", "--fps 0"] {
         desk.exits(2, &format!("run --bundle bundle --source clip.rgb {usage}"));
     }
+}
+
+/// Whether each of these RGB frames of 64×64 pixels has the reason.
+fn have(reason: &str, frames: &[Vec<u8>]) -> Vec<bool> {
+    let desk = Desk::bundled();
+    desk.write("clip.rgb", frames.concat());
+    let reasons = judged(&desk, "--source clip.rgb --size 64x64 --format rgb --fps 30", &["reasons"]);
+    reasons[0].as_array().unwrap().iter().map(|all| all.as_array().unwrap().contains(&json!(reason))).collect()
+}
+
+#[test]
+fn a_still_scene_from_a_live_sensor_is_not_frozen_and_a_cycle_of_its_buffers_is() {
+    // The noise is too faint to change the network's input.
+    let noisy = |serial: usize| {
+        let mut rgb = Pic::CLEAR.rgb(16);
+        rgb.iter_mut().step_by(97).take(serial).for_each(|level| *level ^= 1);
+        rgb
+    };
+    let frames: Vec<_> = (0..60).chain([57, 58, 59, 57]).chain([60]).map(noisy).collect();
+    assert_eq!(have("frozen", &frames), [&[false; 60][..], &[true; 4], &[false]].concat());
+}
+
+#[test]
+fn black_white_and_any_other_flat_colour_are_blank() {
+    let mut frames = [[0; 3], [255; 3], [0, 135, 0], [200, 30, 170]].map(|colour| colour.repeat(64 * 64)).to_vec();
+    frames.push(Pic::CLEAR.rgb(16));
+    assert_eq!(have("blank", &frames), [true, true, true, true, false]);
 }
