@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use crate::clock::Rate;
+use crate::colour::{Matrix, Range};
 use crate::frame::{Format, Frame, Layout};
 use crate::stream::y4m::{FRAME_MARK, LAYOUTS, STREAM_MARK};
 
@@ -31,18 +32,21 @@ impl<W: Write> Recording<W> {
         };
         let (name, _) = LAYOUTS.iter().find(|(_, format)| *format == planar).expect("each of these has a name");
         let (size, colour, (frames, seconds)) = (layout.size(), layout.colour(), rate.fraction());
-        let mut extensions = format!("XCOLORRANGE={:?}", colour.range);
-        if layout.format().is_yuv() {
-            extensions += &format!(" XCOLORMATRIX={:?}", colour.matrix);
-        } else if planar != Grey {
-            extensions += " XCOLORMATRIX=GBR";
+        // FFmpeg refuses a header of over 96 bytes, so what goes without saying is left out.
+        let mut extensions = String::new();
+        if colour.range == Range::Full || !layout.format().is_yuv() {
+            extensions += &format!(" XCOLORRANGE={:?}", colour.range).to_uppercase();
         }
-        extensions.make_ascii_uppercase();
+        match (layout.format().is_yuv(), colour.matrix) {
+            (true, Matrix::Bt601) => {}
+            (true, matrix) => extensions += &format!(" XMATRIX={matrix:?}").to_uppercase(),
+            (false, _) if planar == Grey => {}
+            (false, _) => extensions += " XMATRIX=GBR",
+        }
         if layout.window().size != size {
-            extensions += &format!(" XREGION={}", layout.window());
+            extensions += &format!(" XROI={}", layout.window());
         }
-        let header =
-            format!("{STREAM_MARK}W{} H{} F{frames}:{seconds} C{name} {extensions}\n", size.width, size.height);
+        let header = format!("{STREAM_MARK}W{} H{} F{frames}:{seconds} C{name}{extensions}\n", size.width, size.height);
         Self { out, layout, channels, pending: header.into_bytes() }
     }
 

@@ -189,10 +189,10 @@ proptest! {
     #[test]
     fn damaged_yuv4mpeg2_gives_frames_and_then_at_most_one_line(
         edits in edits(&[b"", b"\n", b" ", b"0", b"9999", b"4294967295", b"FRAME\n", b"YUV4MPEG2 ", b" C444 ", b" C411 ",
-            b" C444alpha ", b" Cmono ", b" XCOLORMATRIX=GBR ", b"%", b"18446744073709551615", b"\xc3\xa9"]),
+            b" C444alpha ", b" Cmono ", b" XMATRIX=GBR ", b"%", b"18446744073709551615", b"\xc3\xa9"]),
         live: bool,
     ) {
-        let header = b"YUV4MPEG2 W3 H2 F30:1 C422 XREGION=2x1+1+1 XCOLORRANGE=FULL\n";
+        let header = b"YUV4MPEG2 W3 H2 F30:1 C422 XROI=2x1+1+1 XCOLORRANGE=FULL\n";
         let bytes = edited([&header[..], &b"FRAME XTIME=12\nabcdefghijklmn".repeat(3)].concat(), edits);
         let seen = play(&bytes, Options { live, ..Options::default() }, target(2));
         let (last, frames) = seen.split_last().unwrap();

@@ -4,7 +4,10 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::time::Duration;
 
-use forewarn_board::{Error, Fit, Kind, Next, Options, Problem, Range, Size, Source, Target};
+use forewarn_board::{
+    Colour, Error, Fit, Format, Frame, Kind, Layout, Matrix, Next, Options, Problem, Range, Recording, Resizer, Size,
+    Source, Target,
+};
 use tempfile::{NamedTempFile, tempdir};
 
 const HEADER: &[u8] = b"YUV4MPEG2 W3 H2 F30000:1001 Ip A1:1 Cmono\n";
@@ -122,6 +125,33 @@ fn a_pipe_that_stalls_after_every_byte_loses_nothing() {
     drop(writer);
     assert_eq!(frames, [b"abcdef", b"ghijkl"]);
     assert!(matches!(source.next(Duration::MAX), Ok(Next::Ended)));
+}
+
+/// Users have such files, so they must mean the same in every release.
+#[test]
+fn a_recordings_fields_are_read() {
+    let red = |header: &str, planes: [u8; 3]| {
+        let header = format!("YUV4MPEG2 W2 H1 F30:1 C444 {header} XROI=1x1+1+0\nFRAME XTIME=1500\n");
+        let mut source = open(&[header.as_bytes(), &planes.map(|it| [0, it]).concat()].concat(), &options()).unwrap();
+        let Ok(Next::Frame(capture)) = source.next(Duration::ZERO) else { panic!("no frame") };
+        let mut rgb = [0; 3];
+        Resizer::new(Size { width: 1, height: 1 }, Fit::Stretch).resize(capture.frame, &mut rgb);
+        assert!(rgb[0] > 253 && rgb[1] < 2 && rgb[2] < 2 && capture.time.as_micros() == 1500, "{header}: {rgb:?}");
+    };
+    red("XMATRIX=BT709", [63, 102, 240]);
+    red("XMATRIX=BT2020", [74, 97, 240]);
+    red("XCOLORRANGE=FULL XMATRIX=GBR", [0, 0, 255]);
+}
+
+#[test]
+fn a_recordings_header_is_short_enough_for_ffmpeg() {
+    let layout = Layout::new(Format::Nv12, "3840x2160".parse().unwrap()).unwrap();
+    let colour = Colour { matrix: Matrix::Bt2020, range: Range::Full };
+    let layout = layout.with_colour(colour).with_region("1920x1080+1000+1000".parse().unwrap()).unwrap();
+    let (mut file, bytes) = (Vec::new(), vec![0; layout.bytes()]);
+    let mut recording = Recording::new(&mut file, layout, "30000/1001".parse().unwrap());
+    recording.push(Frame::new(layout, &bytes).unwrap(), Duration::ZERO).unwrap();
+    assert!(file[..96].contains(&b'\n'));
 }
 
 #[test]

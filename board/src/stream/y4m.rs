@@ -19,7 +19,7 @@ pub(crate) const STREAM_MARK: &str = "YUV4MPEG2 ";
 pub(crate) const FRAME_MARK: &str = "FRAME";
 /// Each layout's name after `C`. `420` may be followed by its siting.
 pub(crate) const LAYOUTS: [(&str, Format); 6] = [
-    ("420jpeg", Format::Yuv420),
+    ("420", Format::Yuv420),
     ("411", Format::Yuv411),
     ("422", Format::Yuv422),
     ("444", Format::Yuv444),
@@ -126,13 +126,13 @@ fn parse_header(fields: &[u8], options: &Options) -> Result<(Layout, Rate), Prob
                 let (frames, seconds) = ratio.split_once(':').ok_or_else(bad)?;
                 rate = Rate::new(number(frames)?, number(seconds)?);
             }
-            ("C", "420" | "420mpeg2" | "420paldv") => format = Format::Yuv420,
+            ("C", "420jpeg" | "420mpeg2" | "420paldv") => format = Format::Yuv420,
             ("C", name) => format = LAYOUTS.iter().find(|(known, _)| *known == name).ok_or_else(bad)?.1,
             ("X", extension) => match extension.split_once('=') {
                 Some(("COLORRANGE", name)) => range = name.parse().ok(),
-                Some(("COLORMATRIX", "GBR")) => is_rgb = true,
-                Some(("COLORMATRIX", name)) => matrix = name.parse().unwrap_or_default(),
-                Some(("REGION", text)) => region = Some(text.parse().map_err(|_| bad())?),
+                Some(("MATRIX", "GBR")) => is_rgb = true,
+                Some(("MATRIX", name)) => matrix = name.parse().unwrap_or_default(),
+                Some(("ROI", text)) => region = Some(text.parse().map_err(|_| bad())?),
                 _ => {}
             },
             _ => {}

@@ -21,9 +21,10 @@ pub fn fit() -> impl TypedValueParser<Value = Fit> {
 }
 
 /// Whether a source lacks an option that goes with another, which only shows once its kind is known.
+/// In a configuration, whose line then comes first, it is a failure like any other.
 pub fn is_wrong_usage(error: &anyhow::Error) -> bool {
-    let problem = error.downcast_ref::<forewarn_board::Error>().map(|error| &error.problem);
-    matches!(problem, Some(Problem::HalfRaw | Problem::RegionNeedsSize))
+    let problem = error.chain().next().and_then(|outermost| outermost.downcast_ref::<forewarn_board::Error>());
+    problem.is_some_and(|error| matches!(error.problem, Problem::HalfRaw | Problem::RegionNeedsSize))
 }
 
 #[derive(clap::Args)]
