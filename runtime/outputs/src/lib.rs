@@ -116,8 +116,9 @@ impl Outputs {
         self.others.push(Box::new(output));
     }
 
+    /// The recorder is first, so that no stuck consumer uses up its time to flush.
     fn all(&self) -> impl Iterator<Item = &dyn Output> {
-        self.result.iter().map(|stream| stream as &dyn Output).chain(self.others.iter().map(AsRef::as_ref))
+        self.others.iter().map(AsRef::as_ref).chain(self.result.iter().map(|stream| stream as &dyn Output))
     }
 
     fn check(&self) -> io::Result<()> {

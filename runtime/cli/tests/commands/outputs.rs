@@ -15,6 +15,7 @@ fn events(socket: impl Read) -> impl Iterator<Item = Value> {
     BufReader::new(socket).lines().map(|line| serde_json::from_str(&line.unwrap()).unwrap())
 }
 
+/// Standard output has each event last, so the other outputs have had the verdict too.
 fn judge(run: &mut Running, picture: Pic) -> Value {
     run.feed(&picture.rgb(1));
     run.wait_for("event", "verdict")
@@ -47,8 +48,6 @@ fn a_client_gets_the_present_state_and_then_the_events() {
     assert!(address.starts_with("127.0.0.1:"));
     judge(&mut run, Pic::BLANK);
     judge(&mut run, Pic::CLEAR);
-    // Standard output has each event first, so the next one shows that the sockets have had the verdict.
-    run.wait_for("event", "health");
     let sockets: [Box<dyn Read>; 2] =
         [Box::new(UnixStream::connect(desk.path("events")).unwrap()), Box::new(TcpStream::connect(address).unwrap())];
     let mut clients = sockets.map(events);
@@ -134,7 +133,6 @@ fn health_and_metrics_follow_the_camera() {
     assert_eq!(get(&address, "/health").0, 503);
     for (picture, status, state, reliable) in [(Pic::CLEAR, 200, "ok", 1), (Pic::BLANK, 503, "blank", 0)] {
         judge(&mut run, picture);
-        run.wait_for("event", "health");
         let (health, metrics) = (get(&address, "/health"), get(&address, "/metrics").1);
         assert!(health.0 == status && health.1.contains(&format!(r#""state":"{state}""#)), "{}", health.1);
         for line in [

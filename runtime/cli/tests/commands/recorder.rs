@@ -79,3 +79,13 @@ fn a_recording_of_format_1_still_replays() {
     assert_eq!(json!([replayed[0]["label"], replayed[1]["reasons"][1]]), json!(["red", "blank"]));
     assert!(log.contains("another bundle"), "{log}");
 }
+
+#[test]
+fn recorded_pictures_keep_their_own_verdicts() {
+    let desk = Desk::calibrated();
+    desk.pictures("shots", [Pic::BLANK, Pic::BLANK, Pic::BLANK, Pic::CLEAR, Pic::CLEAR]);
+    desk.write("long.toml", "bundle = 'bundle'\noutputs.recorder = { folder = 'flight', before_s = 60, after_s = 60 }");
+    desk.ok("run --bundle bundle --source shots --config long.toml");
+    let (replayed, _) = replay(&desk, "flight/000001-shots.flight.jsonl");
+    assert_eq!(column(&replayed, "reliable"), json!([false, false, false, true, true]));
+}

@@ -1,7 +1,7 @@
 //! From the configuration to what a connection needs: names, credentials and certificates.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::fs;
+use std::io;
 use std::net::IpAddr;
 use std::path::Path;
 use std::sync::Arc;
@@ -20,7 +20,6 @@ use crate::{MqttConfig, about};
 /// The least that rumqttc allows. A broker gives a client up after one and a half times this.
 const KEEP_ALIVE: Duration = Duration::from_secs(5);
 const WILL: &str = r#"{"online":false,"reliable":false,"cameras":[]}"#;
-const MAX_FILE_BYTES: u64 = 4 << 20;
 
 /// The options, and the topic.
 pub(crate) fn options(config: &MqttConfig) -> io::Result<(MqttOptions, String)> {
@@ -94,6 +93,5 @@ fn certificates(path: &Path) -> io::Result<Vec<CertificateDer<'static>>> {
 }
 
 fn read(path: &Path) -> io::Result<String> {
-    let text = File::open(path).and_then(|file| io::read_to_string(file.take(MAX_FILE_BYTES)));
-    Ok(text.map_err(about(path.display()))?.trim_start_matches('\u{feff}').into())
+    forewarn_pipeline::read_text(path).map_err(io::Error::other)
 }

@@ -14,12 +14,14 @@ use super::{FORMAT, Header, MAX_HELD_BYTES};
 
 /// Holds any picture that the recorder would.
 const MAX_LINE_BYTES: u64 = 2 * MAX_HELD_BYTES as u64;
+/// Picture files have no time. Set so far apart, none bears on the verdict of the next.
+const PICTURE_GAP: Duration = Duration::from_secs(60);
 
 pub struct Replay {
     path: PathBuf,
     file: BufReader<File>,
     line: Vec<u8>,
-    line_number: u64,
+    line_number: u32,
     /// The hash of the bundle that replays it, until a frame that another judged has been warned of.
     bundle: Option<String>,
     /// The last frame, and whether the board found it frozen.
@@ -31,8 +33,7 @@ pub struct Replay {
 #[serde(tag = "event", rename_all = "lowercase")]
 enum Line {
     Verdict {
-        #[serde(default)]
-        stream_time_us: u64,
+        stream_time_us: Option<u64>,
         reasons: Vec<String>,
         bundle: String,
         picture: String,
@@ -69,7 +70,7 @@ impl Replay {
 
     fn read_line(&mut self) -> io::Result<bool> {
         self.line.clear();
-        self.line_number += 1;
+        self.line_number = self.line_number.saturating_add(1);
         match self.file.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut self.line)? as u64 {
             MAX_LINE_BYTES => Err(self.damaged("too long")),
             length => Ok(length > 0),
@@ -87,7 +88,7 @@ impl Replay {
                     if self.bundle.take_if(|ours| *ours != bundle).is_some() {
                         log::warn!("{} was recorded with another bundle, {bundle}", self.path.display());
                     }
-                    return Ok(Some(Duration::from_micros(stream_time_us)));
+                    return Ok(Some(stream_time_us.map_or(PICTURE_GAP * self.line_number, Duration::from_micros)));
                 }
                 Ok(Line::Other) => {}
                 Err(_) if self.line.trim_ascii().is_empty() => {}

@@ -39,6 +39,9 @@ fn on_disk(length: u64) -> u64 {
 
 impl Store {
     pub fn open(path: &Path, quota: u64) -> io::Result<Self> {
+        if path.is_file() {
+            return Err(io::Error::other("a file is there; name a folder"));
+        }
         fs::create_dir_all(path)?;
         let folder = File::open(path)?;
         if matches!(folder.try_lock(), Err(fs::TryLockError::WouldBlock)) {
