@@ -48,7 +48,7 @@ def check_replay(board: list[str], desk: list[str], source: list[str | Path], fo
     flown = events(board, [*source, "--flight-recorder", folder])
     [recording] = folder.iterdir()
     flown, replayed = (
-        [event | {"camera": None} for event in run if event["event"] == "verdict"]
+        [event | {"camera": None, "valid_for_ms": None} for event in run if event["event"] == "verdict"]
         for run in (flown, events(desk, [recording]))
     )
     if flown != replayed:
