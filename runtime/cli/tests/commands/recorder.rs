@@ -89,3 +89,13 @@ fn recorded_pictures_keep_their_own_verdicts() {
     let (replayed, _) = replay(&desk, "flight/000001-shots.flight.jsonl");
     assert_eq!(column(&replayed, "reliable"), json!([false, false, false, true, true]));
 }
+
+#[test]
+fn a_replay_is_not_cropped_a_second_time() {
+    let desk = Desk::bundled();
+    let cropping = desk.manifest().replace("fit = \"crop\"", "fit = { centre = 0.7 }");
+    assert_ne!(cropping, desk.manifest());
+    desk.write("bundle/bundle.toml", cropping);
+    let flown = fly(&desk, &[0]);
+    assert_same(&replay(&desk, FIRST).0[..30], &flown[..30]);
+}

@@ -32,7 +32,8 @@ fn slot(time: Duration) -> u64 {
 impl Trends {
     pub fn take(&mut self, verdict: &Verdict) {
         let points = self.0.entry(verdict.origin.camera.clone()).or_default();
-        let Verdict { sensor_uncertainty: sensor, model_uncertainty: model, reliable, .. } = *verdict;
+        let Verdict { sensor_uncertainty: sensor, reliable, .. } = *verdict;
+        let model = verdict.model_uncertainty.or(verdict.novelty);
         let mut point = Point { slot: slot(verdict.origin.captured), sensor, model, reliable };
         if let Some(same) = points.pop_back_if(|last| last.slot >= point.slot) {
             let worst = |a: Option<f32>, b: Option<f32>| a.into_iter().chain(b).reduce(f32::max);

@@ -8,10 +8,11 @@ const GIVE_UP_MS = 5000;
 // A line is broken where no verdict came for more slots than this.
 const GAP_SLOTS = 5;
 
-const CHARTS = [
-  { key: "sensor", limit: "max_sensor_uncertainty", title: "Sensor uncertainty", question: "Is the picture degraded?" },
-  { key: "model", limit: "max_model_uncertainty", title: "Model uncertainty", question: "Is the view unfamiliar?" },
-];
+const measure = (key, limit, title, question) => ({ key, limit, title, question });
+const SENSOR = measure("sensor", "max_sensor_uncertainty", "Sensor uncertainty", "Is the picture degraded?");
+const MODEL = measure("model", "max_model_uncertainty", "Model uncertainty", "Is the view unfamiliar?");
+// A bundle without a ModelNet has this in its place.
+const NOVELTY = { ...MODEL, limit: "max_novelty", title: "Novelty" };
 
 const REASONS = {
   uncalibrated: "The bundle is not calibrated.",
@@ -23,9 +24,10 @@ const REASONS = {
   invalid_output: "A network gave invalid numbers.",
   input_degraded: "The picture is degraded.",
   unfamiliar: "The view is unfamiliar.",
+  novel: "The view is unlike those it was calibrated on.",
   contradicted: "ModelNet prefers another label.",
   low_confidence: "The classifier is unsure.",
-  high_risk: "The label is more likely wrong than right.",
+  high_risk: "The risk of a wrong label is too high.",
   unsettled: "There were warnings a moment ago.",
 };
 
@@ -41,7 +43,7 @@ function say(parent, selector, text) {
 
 function addCard() {
   const card = main.appendChild(copy("camera"));
-  card.querySelector(".charts").append(...CHARTS.map(() => copy("chart")), copy("axis"));
+  card.querySelector(".charts").append(copy("chart"), copy("chart"), copy("axis"));
   const picture = card.querySelector("img");
   picture.onload = () => {
     picture.hidden = false;
@@ -90,7 +92,9 @@ function showCamera(card, view) {
     showVerdict(card, tone, trust, why || view.detail, view.label, numbers);
   }
   if (view.picture) card.querySelector("img").src = `data:image/png;base64,${view.picture}`;
-  card.querySelectorAll(".chart").forEach((chart, index) => drawChart(chart, CHARTS[index], view));
+  const [upper, lower] = card.querySelectorAll(".chart");
+  drawChart(upper, SENSOR, view);
+  drawChart(lower, Number.isFinite(view.thresholds?.max_novelty) ? NOVELTY : MODEL, view);
 }
 
 function show(views) {
