@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 import torch
 from conftest import LABELS, tinted, write_cifar10
+from PIL import Image
 
 from forewarn_models import cli
-from forewarn_models.evaluation import kinds, measures
+from forewarn_models.evaluation import camera, kinds, measures
 from forewarn_models.evaluation import cli as evaluation
 
 
@@ -23,6 +24,14 @@ def test_calibration_error_is_the_weighted_gap():
 def test_every_named_kind_changes_each_picture(kind):
     x = torch.nn.functional.interpolate(tinted(4)[0] / 255, 96 if kind in kinds.CAMERA.values() else 32)
     assert ((kind(x) - x).abs().mean(dim=(1, 2, 3)) > 0.003).all()
+
+
+def test_the_daemon_sees_in_the_video_the_picture_that_was_filmed(forewarn, tmp_path):
+    pixels = tinted(2)[0]
+    (tmp_path / "clip.y4m").write_bytes(b"".join(camera.video(pixels, 1, None)))
+    forewarn("record", "--source", tmp_path / "clip.y4m", "--resized", "--out", tmp_path / "seen")
+    seen = np.array([Image.open(path) for path in sorted((tmp_path / "seen").iterdir())], float)
+    assert abs(seen - pixels.permute(0, 2, 3, 1).numpy()).mean() < 1.5
 
 
 def test_the_command_measures_a_trained_bundle(tmp_path, recipe_file, capsys, monkeypatch):

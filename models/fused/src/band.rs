@@ -67,8 +67,8 @@ impl Band {
     /// Hands over the filtered pixels two at a time, with the first one's number in the band.
     #[target_feature(enable = "avx512bw,avx512bf16")]
     pub fn depthwise(&self, padded: &[Lanes], filter: &Filter, mut take: impl FnMut(usize, [Lanes; 2])) {
-        let (taps, bias) = (filter.taps.map(|tap| Lanes::splat(tap)), Lanes::splat(filter.bias));
-        let window = self.windows(padded);
+        let (taps, bias) = (filter.taps.map(Lanes::splat), Lanes::splat(filter.bias));
+        let window = unsafe { self.windows(padded) };
         for row in 0..self.rows.len() {
             for column in (0..self.side).step_by(2) {
                 let filtered = |column| weigh(window(row, column), &taps, bias);
@@ -90,7 +90,7 @@ impl Band {
         let (x, x_gradient) = (&x[self.pixels()], &mut x_gradient[self.pixels()]);
         let mirrored: [_; 9] = from_fn(|tap| Lanes::splat(filter.taps[8 - tap]));
         let (gain, leak) = (Lanes::splat(filter.gain), Lanes::splat(LEAK));
-        let window = self.windows(gradient);
+        let window = unsafe { self.windows(gradient) };
         let mut totals = [Lanes::ZERO; 16];
         for (row, (x, x_gradient)) in x.chunks_exact(self.side).zip(x_gradient.chunks_exact_mut(self.side)).enumerate()
         {
@@ -113,9 +113,12 @@ impl Band {
         sums.shift += totals[10];
     }
 
-    /// Reads the 3×3 pixels around one of the band's own, which the caller must keep to.
+    /// Reads the 3×3 pixels around a row and a column.
+    ///
+    /// # Safety
+    /// The reader is asked only for pixels of the band.
     #[inline(always)]
-    fn windows(&self, padded: &[Lanes]) -> impl Fn(usize, usize) -> [Lanes; 9] {
+    unsafe fn windows(&self, padded: &[Lanes]) -> impl Fn(usize, usize) -> [Lanes; 9] {
         assert!(padded.len() >= self.padded_length());
         let width = self.side + 2;
         #[inline(always)]
