@@ -7,16 +7,19 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from .command import say
 from .errors import UserError
-from .networks import SIDE
 
 CHECKOUT_BUILD = Path(__file__).parents[2] / "target/release/forewarn"
+
+Record = dict[str, Any]
+"""One line of JSON."""
 
 
 @dataclass(frozen=True)
@@ -32,22 +35,30 @@ class Forewarn:
             raise UserError(f"{wanted}: no such program; run `cargo build --release`, or set FOREWARN to its path")
         return cls(program)
 
-    def __call__(self, command: str, *arguments: str | Path) -> str:
-        """Returns the command's output. Its warnings and errors go straight to standard error."""
-        environment = {"RUST_LOG": "warn", **os.environ}
+    def __call__(self, command: str, *arguments: str | Path, partial: bool = False) -> str:
+        """Returns the command's output. Its warnings and errors go straight to standard error.
+
+        With `partial`, a command that fails after some output, as for one unreadable picture of many, has succeeded.
+        """
+        environment = {"RUST_LOG": "error,forewarn=warn", **os.environ}
         line = [self.program, command, *map(str, arguments)]
         result = subprocess.run(line, stdout=subprocess.PIPE, encoding="utf-8", env=environment)
-        if result.returncode:
+        if result.returncode and not (partial and result.returncode == 1 and result.stdout):
             raise UserError(f"`forewarn {command}` failed; correct what it reports above and run this again")
+        if result.returncode:
+            say("going on without what could not be read")
         return result.stdout
 
-    def preprocess(self, folder: Path) -> tuple[Tensor, list[str | None]]:
-        """The pixels that the daemon would see, [pictures, 3, SIDE, SIDE], and each picture's class folder."""
+    def preprocess(self, path: Path, *options: str | Path) -> tuple[Tensor, list[Record]]:
+        """The 8-bit pixels that the daemon would see, [pictures, 3, height, width], and each picture's row.
+
+        `options` give their size. Unreadable pictures are named on standard error, and left out.
+        """
         with TemporaryDirectory() as scratch:
             output = Path(scratch, "pixels.npy")
-            rows = self("preprocess", folder.absolute(), "--size", f"{SIDE}x{SIDE}", "--output", output)
+            rows = self("preprocess", path.absolute(), *options, "--output", output, partial=True)
             pixels = torch.from_numpy(np.load(output)).permute(0, 3, 1, 2).contiguous()
-        return pixels, [json.loads(row)["class"] for row in rows.split("\n") if row]
+        return pixels, [json.loads(row) for row in rows.split("\n") if row]
 
     def infer(self, model: Path, inputs: Tensor) -> Tensor:
         with TemporaryDirectory() as scratch:

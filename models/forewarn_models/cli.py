@@ -8,9 +8,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from . import bundling, cifar, data, recipe, team, trustnet
+from . import bundling, cifar, data, recipe, report, team, trustnet
 from .binary import Forewarn
 from .command import exit_status, say
+from .errors import UserError
+
+SHIPPED_WEIGHTS = Path(__file__).parents[1] / "weights/cifar10.pt"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -19,7 +22,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the bundle to write")
     parser.add_argument("--work", type=Path, metavar="DIR", help="for checkpoints and weights.pt (default: OUT.work)")
     parser.add_argument("--recipe", type=Path, metavar="FILE", help="TOML with changes to the default, or `paper`")
-    parser.add_argument("--start-from", type=Path, metavar="FILE", help="the weights.pt of an earlier run")
+    start = parser.add_mutually_exclusive_group()
+    start.add_argument("--start-from", type=Path, metavar="FILE", help="the weights.pt of an earlier run")
+    start.add_argument("--from-scratch", action="store_true", help="train class folders as CIFAR is trained")
     parser.add_argument("--unknown", type=Path, metavar="DIR", help="CIFAR-100, as unknown objects to calibrate on")
     arguments = parser.parse_args(argv)
     return exit_status(lambda: _run(arguments))
@@ -28,11 +33,14 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(arguments: argparse.Namespace) -> None:
     # Whatever can be refused is refused before the hours of training.
     out, work = arguments.out, arguments.work or Path(f"{arguments.out.resolve()}.work")
-    plan = recipe.read(arguments.recipe)
+    is_cifar = bool(data.cifar_layout(arguments.data))
+    fine_tunes = not (is_cifar or arguments.from_scratch)
+    plan = recipe.read(arguments.recipe, "folders" if fine_tunes else None)
     forewarn = Forewarn.find()
     dataset = data.read(arguments.data, forewarn)
     if arguments.unknown:
         dataset = replace(dataset, unknown=cifar.unknown_objects(arguments.unknown, for_test=False))
+    start = arguments.start_from or (_shipped_weights(plan) if fine_tunes else None)
     for folder in (out, work):
         folder.mkdir(parents=True, exist_ok=True)
 
@@ -42,13 +50,26 @@ def _run(arguments: argparse.Namespace) -> None:
         f"{len(validation.classes)} to calibrate on; training on the {team.DEVICE.type} with checkpoints in {work}"
     )
     with team.joined():
-        networks = trustnet.train_all(dataset, plan, work, arguments.start_from)
+        networks = trustnet.train_all(dataset, plan, work, start)
     if not team.LEADS:
         return
     networks.save(dataset.labels, work / "weights.pt")
     say("quantising")
     models = bundling.quantise(networks, dataset, plan.quantisation)
     say("calibrating")
-    print(bundling.make_bundle(models, dataset, forewarn, out), end="")
+    calibration = bundling.make_bundle(models, dataset, forewarn, out)
+    print(calibration, end="")
     answers = forewarn.infer(out / "task.onnx", dataset.normalise(validation.pixels)).flatten(1).argmax(dim=1)
     print(f"{out}: int8 top-1 is {(answers == validation.classes).float().mean():.2%} on the validation pictures")
+    if not is_cifar:
+        print(f"{report.write(out, dataset, answers, calibration, forewarn)}: the report")
+
+
+def _shipped_weights(plan: recipe.Recipe) -> Path | None:
+    """None for networks of another shape."""
+    if plan.task.blocks != recipe.read().task.blocks:
+        say("task.blocks is not that of the shipped weights, so training starts from scratch")
+        return None
+    if not SHIPPED_WEIGHTS.exists():
+        raise UserError(f"{SHIPPED_WEIGHTS}: not found; give --start-from the source's models/weights/cifar10.pt")
+    return SHIPPED_WEIGHTS

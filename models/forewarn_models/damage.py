@@ -38,8 +38,10 @@ def field(x: Tensor, smoothness: Tensor | float, channels: int = 1) -> Tensor:
 
 def convolve(x: Tensor, kernels: Tensor) -> Tensor:
     """Each picture with its own square kernel, [pictures, 1, side, side]."""
-    planes = F.pad(x, [kernels.shape[3] // 2] * 4, mode="reflect").transpose(0, 1)
-    return F.conv2d(planes, kernels, groups=len(x)).transpose(0, 1)
+    padded = F.pad(x, [kernels.shape[3] // 2] * 4, mode="reflect")
+    size = padded.shape[2:]
+    spectrum = torch.fft.rfft2(padded) * torch.fft.rfft2(kernels, size).conj()
+    return torch.fft.irfft2(spectrum, size)[..., : x.shape[2], : x.shape[3]]
 
 
 def resample(x: Tensor, angle: Tensor | float = 0, zoom: Tensor | float = 1, shift: Tensor | None = None) -> Tensor:

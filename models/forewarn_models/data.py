@@ -1,7 +1,7 @@
 """Reads CIFAR's binary version or a folder of class folders, and sets the validation pictures aside."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from .binary import Forewarn
+from .binary import Forewarn, Record
 from .errors import UserError
 from .networks import SIDE
 
@@ -43,6 +43,8 @@ class Dataset:
     training: Pictures
     validation: Pictures
     unknown: Tensor
+    validation_names: list[str] = field(default_factory=list)
+    """The validation pictures' files, if they have any."""
 
     @cached_property
     def statistics(self) -> tuple[list[float], list[float]]:
@@ -68,23 +70,22 @@ class Dataset:
 
 
 def read(folder: Path, forewarn: Forewarn) -> Dataset:
-    """The validation pictures are the last tenth, within the limits above. Class folders are shuffled first."""
+    """The validation pictures are the last tenth, within the limits above: of CIFAR's, or of each class folder."""
     if not folder.is_dir():
         raise UserError(
             f"{folder}: no such folder; give CIFAR's binary version, unpacked, or a folder of class folders"
         )
-    for names, batches, label_bytes in CIFAR_LAYOUTS:
-        if (folder / names).exists() or (folder / batches[0]).exists():
-            labels, pictures = read_cifar(folder / names, [folder / batch for batch in batches], label_bytes)
-            unknown = pictures.pixels[:0]
-            break
-    else:
-        labels, pictures, unknown = _read_class_folders(folder, forewarn)
-    count = len(pictures.classes)
-    if count < 2 * FEWEST_VALIDATION:
-        raise UserError(f"{folder}: only {count} labelled pictures; at least {2 * FEWEST_VALIDATION} are needed")
-    held = min(max(count // 10, FEWEST_VALIDATION), MOST_VALIDATION)
-    return Dataset(labels, pictures[:-held], pictures[-held:], unknown)
+    if not (layout := cifar_layout(folder)):
+        return _read_class_folders(folder, forewarn)
+    names, batches, label_bytes = layout
+    labels, pictures = read_cifar(folder / names, [folder / batch for batch in batches], label_bytes)
+    held = _validation_count(folder, len(pictures.classes))
+    return Dataset(labels, pictures[:-held], pictures[-held:], pictures.pixels[:0])
+
+
+def cifar_layout(folder: Path) -> tuple[str, list[str], int] | None:
+    """None for class folders."""
+    return next((it for it in CIFAR_LAYOUTS if (folder / it[0]).exists() or (folder / it[1][0]).exists()), None)
 
 
 def write_class_folders(folder: Path, pixels: Tensor, names: list[str]) -> None:
@@ -110,12 +111,31 @@ def read_cifar(names: Path, batches: list[Path], label_bytes: int) -> tuple[list
     return labels, Pictures(records[:, label_bytes:].reshape(-1, 3, SIDE, SIDE), records[:, label_bytes - 1].long())
 
 
-def _read_class_folders(folder: Path, forewarn: Forewarn) -> tuple[list[str], Pictures, Tensor]:
-    pixels, names = forewarn.preprocess(folder)
+def _read_class_folders(folder: Path, forewarn: Forewarn) -> Dataset:
+    """Neighbours by name or in a recording are often near copies, so each class is cut in one place only."""
+    pixels, rows = forewarn.preprocess(folder, "--size", f"{SIDE}x{SIDE}")
+    names = [row["class"] for row in rows]
     labels = sorted({name for name in names if name and name.lower() != UNKNOWN})
     if None in names or len(labels) < 2:
         raise UserError(f"{folder}: put every picture in a folder named for its class, and give two classes or more")
     index = {label: number for number, label in enumerate(labels)}
-    pictures = Pictures(pixels, torch.tensor([index.get(str(name), -1) for name in names]))
-    pictures = pictures[torch.randperm(len(names), generator=torch.Generator().manual_seed(0))]
-    return labels, pictures[pictures.classes >= 0], pictures.pixels[pictures.classes < 0]
+    pictures = Pictures(pixels, torch.tensor([index.get(name, -1) for name in names]))
+
+    members = [(pictures.classes == number).nonzero().flatten() for number in range(len(labels))]
+    places = torch.cat([torch.arange(len(group)) / len(group) for group in members])
+    order = torch.cat(members)[places.argsort(stable=True)]
+    held = _validation_count(folder, len(order))
+    training = order[:-held][torch.randperm(len(order) - held, generator=torch.Generator().manual_seed(0))]
+    validation = order[-held:].sort().values
+    files = [_name(rows[row]) for row in validation.tolist()]
+    return Dataset(labels, pictures[training], pictures[validation], pixels[pictures.classes < 0], files)
+
+
+def _validation_count(folder: Path, count: int) -> int:
+    if count < 2 * FEWEST_VALIDATION:
+        raise UserError(f"{folder}: only {count} labelled pictures; at least {2 * FEWEST_VALIDATION} are needed")
+    return min(max(count // 10, FEWEST_VALIDATION), MOST_VALIDATION)
+
+
+def _name(row: Record) -> str:
+    return f"{row['class']}/{Path(row['file']).name}" + (f", frame {row['frame']}" if "frame" in row else "")

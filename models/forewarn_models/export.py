@@ -50,7 +50,7 @@ def sensornet(network: SensorNet, samples: Tensor, bounds: Bounds, mean_weight: 
     graph = Graph(mean_weight)
 
     def convolve(x: Value, layer: nn.Conv2d) -> Value:
-        return graph.convolution(x, layer.weight, _bias(layer), relu=True)
+        return graph.convolution(x, layer.weight, _bias(layer), relu=True, stride=layer.stride[0])
 
     x = graph.max_pool(convolve(graph.input(samples, bounds), network.first))
     x = graph.global_average(convolve(convolve(x, network.second), network.third))

@@ -149,10 +149,11 @@ class EffCNet(nn.Module):
 class SensorNet(nn.Module):
     """Estimates the teacher's entropy, in nats, for 3% of EffCNet's arithmetic."""
 
-    def __init__(self) -> None:
+    def __init__(self, stride: int = 1) -> None:
         super().__init__()
         convolution = partial(nn.Conv2d, kernel_size=3, padding=1)
-        self.first, self.second, self.third = convolution(3, 16), convolution(16, 20), convolution(20, 12)
+        self.first, self.second = convolution(3, 16, stride=stride), convolution(16, 20, stride=stride)
+        self.third = convolution(20, 12)
         self.linear = nn.Linear(12, 1)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -37,7 +37,7 @@ class Value:
 
 
 class Graph:
-    """Methods take a layer's float parameters and return its output. Convolutions keep the picture's size."""
+    """Methods take a layer's float parameters and return its output. Convolutions pad by half their window."""
 
     def __init__(self, mean_weight: float) -> None:
         self._mean_weight = mean_weight
@@ -50,13 +50,13 @@ class Graph:
         samples = samples.contiguous(memory_format=torch.channels_last)
         return self._quantise(Value("picture", samples, samples, torch.ones(samples.shape[1])), bounds)
 
-    def convolution(self, x: Value, weight: Tensor, bias: Tensor, relu: bool = False) -> Value:
+    def convolution(self, x: Value, weight: Tensor, bias: Tensor, relu: bool = False, stride: int = 1) -> Value:
         side = weight.shape[2]
-        patches = x.rounded.unfold(2, side, 1).unfold(3, side, 1).permute(0, 2, 3, 1, 4, 5)
+        patches = x.rounded.unfold(2, side, stride).unfold(3, side, stride).permute(0, 2, 3, 1, 4, 5)
         units = x.unit.repeat_interleave(side * side)
         covariance = (patches.reshape(-1, len(units)) / units).T.cov()
         integers, scale = rounding.compensated(weight.flatten(1) * units, covariance, self._mean_weight)
-        return self._convolve(x, weight, bias, integers, scale, units, relu)
+        return self._convolve(x, weight, bias, integers, scale, units, relu, stride)
 
     def depthwise(self, x: Value, weight: Tensor, bias: Tensor) -> Value:
         units = x.unit[:, None]
@@ -111,11 +111,19 @@ class Graph:
         )
 
     def _convolve(
-        self, x: Value, weight: Tensor, bias: Tensor, integers: Tensor, scale: Tensor, units: Tensor, relu: bool
+        self,
+        x: Value,
+        weight: Tensor,
+        bias: Tensor,
+        integers: Tensor,
+        scale: Tensor,
+        units: Tensor,
+        relu: bool,
+        stride: int = 1,
     ) -> Value:
         """`integers * scale` stands for `weight * units`, both with one row for each output channel."""
         side, groups = weight.shape[2], len(x.unit) // weight.shape[1]
-        convolve = partial(F.conv2d, padding=side // 2, groups=groups)
+        convolve = partial(F.conv2d, stride=stride, padding=side // 2, groups=groups)
         exact = convolve(x.exact, weight, bias)
         rounded = convolve(x.rounded, (integers * scale[:, None] / units).reshape(weight.shape))
         bias = exact.mean(dim=(0, 2, 3)) - rounded.mean(dim=(0, 2, 3))
@@ -124,7 +132,9 @@ class Graph:
             exact, rounded = exact.relu(), rounded.relu()
         unit = _unit(exact)
         inputs: list[str | Tensor] = [x.name, self._weight(integers.reshape(weight.shape), scale / unit), bias / unit]
-        name = self._node("Conv", inputs, kernel_shape=[side] * 2, pads=[side // 2] * 4, group=groups)
+        name = self._node(
+            "Conv", inputs, kernel_shape=[side] * 2, strides=[stride] * 2, pads=[side // 2] * 4, group=groups
+        )
         return self._quantise(Value(self._node("Relu", [name]) if relu else name, exact, rounded, unit))
 
     def _pool(self, x: Value, pool: Callable[[Tensor], Tensor], operator: str, **attributes: Any) -> Value:

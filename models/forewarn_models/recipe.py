@@ -72,9 +72,9 @@ class Recipe(Table):
     quantisation: Quantisation
 
 
-def read(changes: Path | None = None) -> Recipe:
-    """The default recipe, with the keys replaced that `changes` has: a file, or else the name of one of `NAMED`."""
-    tables = tomllib.loads(NAMED["default"].read_text())
+def read(changes: Path | None = None, base: str | None = None) -> Recipe:
+    """The default recipe or that named `base`, with the keys replaced that `changes` has: a file, or else a name."""
+    tables = read(NAMED[base]).model_dump() if base else tomllib.loads(NAMED["default"].read_text())
     if changes and not changes.is_file():
         changes = NAMED.get(str(changes), changes)
     try:

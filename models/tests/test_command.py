@@ -18,6 +18,9 @@ def test_class_folders_become_a_calibrated_bundle_that_the_daemon_runs(tmp_path,
 
     assert main([str(tmp_path / "pictures"), "--out", str(tmp_path / "bundle"), "--recipe", str(recipe_file)]) == 0
     assert "int8 top-1" in capsys.readouterr().out
+    report = (tmp_path / "bundle/report.html").read_text()
+    assert "Of 100 pictures" in report and "data:image/png" in report
+    assert all(f"<tr><td>{label}<td>" in report for label in LABELS)
     assert (tmp_path / "bundle.work/weights.pt").exists()
 
     events = forewarn("run", "--bundle", tmp_path / "bundle", "--source", tmp_path / "fresh", "--json")

@@ -47,12 +47,15 @@ def test_damaged_cifar_is_refused(tmp_path, name, content, message):
         data.read(folder, forewarn=None)
 
 
-def test_class_folders_are_split_at_random_and_unknowns_set_apart(tmp_path, forewarn):
+def test_each_class_folder_gives_its_last_pictures_to_validation_and_unknowns_are_set_apart(tmp_path, forewarn):
     pixels, classes = tinted(240)
     data.write_class_folders(tmp_path, pixels[:230], [LABELS[index] for index in classes[:230]])
     data.write_class_folders(tmp_path, pixels[230:], ["Unknown"] * 10)
+    (tmp_path / "red/broken.JPG").touch()
+    (tmp_path / "red/Thumbs.db").touch()
     dataset = data.read(tmp_path, forewarn)
     assert dataset.labels == LABELS
+    assert sorted(name.split("/")[1] for name in dataset.validation_names) == [f"{n:06}.png" for n in range(130, 230)]
     assert (len(dataset.training.pixels), len(dataset.validation.pixels), len(dataset.unknown)) == (130, 100, 10)
     truth = {picture.numpy().tobytes(): int(index) for picture, index in zip(pixels[:230], classes, strict=False)}
     for split in (dataset.training, dataset.validation):
@@ -90,3 +93,11 @@ def test_a_bad_recipe_is_refused_by_key(tmp_path, content, message):
     (tmp_path / "recipe.toml").write_bytes(content)
     with pytest.raises(UserError, match=message):
         recipe.read(tmp_path / "recipe.toml")
+
+
+def test_a_recipe_for_folders_is_changed_in_the_same_way(tmp_path):
+    (tmp_path / "recipe.toml").write_text("task.epochs = 200")
+    expected = recipe.read(recipe.NAMED["folders"]).model_dump()
+    expected["task"]["epochs"] = 200
+    assert recipe.read(tmp_path / "recipe.toml", "folders").model_dump() == expected
+    assert expected["task"]["batch"] != recipe.read().task.batch

@@ -46,7 +46,7 @@ pub fn list_examples(path: &Path) -> Result<Vec<Examples>, Error> {
         (None, false) => Ok(classed),
         (Some(_), true) => Ok(loose),
         (Some(stray), false) if STRAY_RATIO * files(&loose) <= files(&classed) => {
-            log::warn!("{}: left out, as are all {} beside the class folders", stray.display(), files(&loose));
+            log::warn!("{}: left out, like any other picture beside the class folders", stray.display());
             Ok(classed)
         }
         (Some(stray), false) => Err(Error::at(stray, "lies beside class folders; move it into one, or away")),
