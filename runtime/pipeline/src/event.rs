@@ -26,6 +26,7 @@ pub trait Sink: Sync {
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "event", rename_all = "lowercase")]
+#[expect(clippy::large_enum_variant, reason = "a box would cost an allocation for each verdict")]
 pub enum Event {
     Start(Start),
     Early(Early),
