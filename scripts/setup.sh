@@ -29,6 +29,9 @@ install_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive sh -c "$command" >&2
 }
 
+# For `apt-get download`. Installing anything fetches them.
+need_package_lists() { apt-cache show prometheus &>/dev/null || install_packages apt; }
+
 # Whether this C compiler has a C library and the kernel's headers.
 can_compile() { has "$1" && printf '#include <stdio.h>\n#include <linux/types.h>\n' | "$1" -E - &>/dev/null; }
 
@@ -85,8 +88,7 @@ need_promtool() {
   local folder=${XDG_CACHE_HOME:-$HOME/.cache}/forewarn/promtool
   PATH=$PATH:$folder
   ! has promtool || return 0
-  # Installing anything fetches the lists that the download needs.
-  apt-cache show prometheus &>/dev/null || install_packages apt
+  need_package_lists
   mkdir -p "$folder"
   (cd "$folder" && apt-get download -qq prometheus &&
     dpkg-deb --fsys-tarfile prometheus_*.deb | tar -x --strip-components=3 ./usr/bin/promtool && rm prometheus_*.deb)
@@ -95,4 +97,23 @@ need_promtool() {
 need_mosquitto() {
   PATH=$PATH:/usr/sbin
   has mosquitto && has mosquitto_sub && has openssl || install_packages mosquitto mosquitto-clients openssl
+}
+
+# Leaves the virtual board's image in $BOARD_IMAGE, and an emulator for it on the path.
+need_board() {
+  local tool missing=()
+  for tool in mmdebstrap fakeroot cpio openssl kmod mke2fs:e2fsprogs ssh:openssh-client; do
+    PATH=$PATH:/usr/sbin has "${tool%:*}" || missing+=("${tool#*:}")
+  done
+  [ ${#missing[@]} = 0 ] || install_packages "${missing[@]}"
+
+  local cache=${XDG_CACHE_HOME:-$HOME/.cache}/forewarn recipe=$ROOT/deploy/board/make-image
+  BOARD_IMAGE=$cache/board-$(sha256sum <"$recipe" | cut -c -12)
+  [ -f "$BOARD_IMAGE/disk" ] || fakeroot "$recipe" "$BOARD_IMAGE"
+  PATH=$PATH:$cache/qemu
+  if ! has qemu-system-aarch64; then
+    need_package_lists
+    "$ROOT/deploy/board/unpack-qemu" "$cache/qemu"
+  fi
+  export BOARD_IMAGE
 }

@@ -216,7 +216,7 @@ END
     [ -z "$worked" ] || return 1
     problem="did not keep running"
     status "$target" --wait 1 --list all >/dev/null 2>&1 || return 1
-    say "No camera worked before either, so this is kept. The service waits for its cameras."
+    say "No camera worked before, so that is no obstacle. The service waits for its cameras."
   fi
 }
 
@@ -231,7 +231,7 @@ switch_over() {
   systemctl daemon-reload
   if ! prove; then
     say "The journal says:"
-    quote "$(journalctl --unit forewarn --since "$since" --lines 15 --output cat --no-pager 2>&1)"
+    quote "$(journalctl --unit forewarn --since "$since" --lines=15 --output cat --no-pager 2>&1)"
     outcome="nothing is installed"
     [ -z "$installed" ] || outcome="release $installed is back, with its bundle and configuration"
     fail "release $target $problem, so $outcome"

@@ -21,7 +21,7 @@ def verdicts(camera, **fields):
 
 def status(folder, events, *options, hang_up=False):
     with socket.create_server(str(folder / "socket"), family=socket.AF_UNIX) as server:
-        command = [os.environ["FOREWARN"], "status", "--socket", folder / "socket", "--wait", "2", *options]
+        command = [os.environ["FOREWARN"], "status", "--socket", folder / "socket", *options]
         child = subprocess.Popen(command, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
         with server.accept()[0] as client:
             client.sendall("".join(f"{json.dumps(event)}\n" for event in events).encode())
