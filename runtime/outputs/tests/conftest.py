@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from broker import Broker
 from support import FOREWARN, LABELS, ROOT, Daemon, picture
 
 sys.path.append(str(ROOT / "clients/python"))
@@ -50,3 +51,8 @@ def spawn():
 @pytest.fixture
 def daemon(bundle, tmp_path, spawn):
     return Daemon(bundle, tmp_path, spawn)
+
+
+@pytest.fixture
+def broker(tmp_path, spawn):
+    return Broker(tmp_path, spawn)

@@ -91,7 +91,9 @@ function showCamera(card, view) {
     const numbers = [...percent("confidence", view.confidence), ...percent("risk", view.risk)];
     showVerdict(card, tone, trust, why || view.detail, view.label, numbers);
   }
+  // After a restart the card may be another camera's.
   if (view.picture) card.querySelector("img").src = `data:image/png;base64,${view.picture}`;
+  else card.querySelector("img").hidden = true;
   const [upper, lower] = card.querySelectorAll(".chart");
   drawChart(upper, SENSOR, view);
   drawChart(lower, Number.isFinite(view.thresholds?.max_novelty) ? NOVELTY : MODEL, view);
