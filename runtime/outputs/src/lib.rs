@@ -33,6 +33,8 @@ pub use self::text::printable;
 
 /// How long a listener rests when it cannot accept, as when the process is out of file descriptors.
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+/// What the other outputs get to finish in, once standard output has failed.
+const LAST_FLUSH: Duration = Duration::from_secs(5);
 
 trait Output: Send + Sync {
     /// Called from the pipeline's threads, so it must not wait for a consumer, a disk or a network.
@@ -134,6 +136,15 @@ impl Sink for Outputs {
 
     fn caught_up(&self, timeout: Duration) -> bool {
         self.all().all(|output| output.caught_up(timeout))
+    }
+}
+
+impl Drop for Outputs {
+    /// A run that ends because its reader has died is one whose last moments the recorder should keep.
+    fn drop(&mut self) {
+        if self.check().is_err() {
+            _ = self.flush(LAST_FLUSH);
+        }
     }
 }
 

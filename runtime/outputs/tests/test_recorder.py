@@ -1,9 +1,10 @@
 import json
+import os
 import subprocess
 from pathlib import Path
 
 import pytest
-from support import FOREWARN, eventually
+from support import FOREWARN, PATIENCE_S, eventually
 
 
 def verdicts(text):
@@ -24,6 +25,16 @@ def test_a_recording_under_way_survives_the_daemon(daemon):
     [path] = (daemon.folder / "flight").iterdir()
     replay = [FOREWARN, "run", "--json", f"--bundle={daemon.bundle}", f"--source={path}"]
     assert verdicts(subprocess.check_output(replay, text=True)) == recorded(path.parent)
+
+
+def test_the_last_frames_are_kept_when_the_reader_of_the_events_dies(daemon):
+    os.mkfifo(daemon.folder / "pipe")
+    daemon.noise = 204
+    daemon.start("--json", "--flight-recorder=flight", within=["sh", "-c", 'exec "$0" "$@" > pipe'])
+    with (daemon.folder / "pipe").open() as pipe:
+        seen = next(filter(None, map(verdicts, pipe)))
+    daemon.process.wait(PATIENCE_S)
+    assert recorded(daemon.folder / "flight")[:1] == seen
 
 
 def test_a_full_disk_stops_only_the_recording_and_only_while_it_is_full(daemon):
