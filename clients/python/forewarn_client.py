@@ -8,12 +8,13 @@ with Client("/run/forewarn/events.sock") as client:  # or Client(("192.168.1.5",
 
 from __future__ import annotations
 
-import contextlib
 import json
+import logging
+import os
 import socket
 import threading
 import time
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 SILENCE_S = 3.0  # A live camera has a heartbeat every second.
 RETRY_S = 0.2
@@ -33,10 +34,15 @@ class Reading(NamedTuple):
 
 
 class Client:
-    """Reads on a thread of its own, and reconnects by itself."""
+    """Reads on a thread of its own, and reconnects by itself. The logger `forewarn` says why it is cut off."""
 
-    def __init__(self, address: str | tuple[str, int]) -> None:
-        self._address = address
+    def __init__(self, address: str | os.PathLike[str] | tuple[str, int]) -> None:
+        self._address: str | tuple[str, int]
+        if isinstance(address, (str, os.PathLike)):
+            self._family, self._address = socket.AF_UNIX, os.fspath(address)
+        else:
+            host, port = address
+            self._family, self._address = socket.AF_INET6 if ":" in host else socket.AF_INET, (host, int(port))
         self._closed = threading.Event()
         # By camera: the reading, and when it expires on this machine's monotonic clock.
         self._readings: dict[str, tuple[Reading, float]] = {}
@@ -60,26 +66,32 @@ class Client:
         self.close()
 
     def _run(self) -> None:
+        told = None
         while not self._closed.is_set():
-            with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+            try:
                 self._follow()
-            self._readings, self._early = {}, {}
+            except (OSError, ValueError, KeyError, TypeError) as error:
+                is_news = bool(self._readings) or str(error) != told
+                self._readings, self._early, told = {}, {}, str(error)
+                if is_news and not self._closed.is_set():
+                    logging.getLogger("forewarn").warning("no events from forewarn at %s: %s", self._address, error)
             self._closed.wait(RETRY_S)
 
     def _follow(self) -> None:
-        family = socket.AF_INET if isinstance(self._address, tuple) else socket.AF_UNIX
-        with socket.socket(family) as connection, connection.makefile("rb") as lines:
+        with socket.socket(self._family) as connection, connection.makefile("rb") as lines:
             connection.settimeout(SILENCE_S)
             then = time.monotonic()
             connection.connect(self._address)
-            start = json.loads(lines.readline(MAX_LINE_BYTES))
-            if start["schema"] != 1 or time.monotonic() - then > MAX_GREETING_S:
-                return
+            start = _next_event(lines)
+            if start["schema"] != 1:
+                raise ValueError("its events have a newer schema; take the client of its release")
+            if time.monotonic() - then > MAX_GREETING_S:
+                raise TimeoutError(f"it took over {MAX_GREETING_S} s to greet")
             # This clock less the daemon's. It starts too low, which only makes verdicts expire early. It may rise as
             # fast as clocks drift, but never so far that a verdict would have arrived before it was sent.
             offset = then - start["monotonic_us"] / 1e6
             while not self._closed.is_set():
-                event, now = json.loads(lines.readline(MAX_LINE_BYTES)), time.monotonic()
+                event, now = _next_event(lines), time.monotonic()
                 if event["event"] == "verdict":
                     sent = event["captured_monotonic_us"] / 1e6 + event["latency_ms"] / 1e3
                     offset, then = min(offset + MAX_DRIFT * (now - then), now - sent), now
@@ -97,3 +109,9 @@ class Client:
             expiry = event["captured_monotonic_us"] / 1e6 + (event["valid_for_ms"] or PICTURE_HOLDS_MS) / 1e3 + offset
             reading = Reading(event["reliable"] is True, tuple(event["reasons"]), event["label"], event)
             self._readings[camera] = reading, expiry
+
+
+def _next_event(lines: BinaryIO) -> dict[str, Any]:
+    if not (line := lines.readline(MAX_LINE_BYTES)):
+        raise ConnectionError("it has ended, or has no room for another client")
+    return json.loads(line)

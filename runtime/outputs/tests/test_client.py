@@ -4,7 +4,7 @@ import socket
 import time
 
 import pytest
-from forewarn_client import Client
+from forewarn_client import RETRY_S, Client
 from support import LABELS, PATIENCE_S, eventually, free_port
 
 
@@ -15,7 +15,7 @@ def reads(client, reasons):
 @pytest.mark.parametrize("transport", ["socket", "tcp"])
 def test_it_believes_a_label_only_while_the_daemon_vouches_for_it(daemon, transport):
     port = free_port()
-    with Client(str(daemon.folder / "events") if transport == "socket" else ("127.0.0.1", port)) as client:
+    with Client(daemon.folder / "events" if transport == "socket" else ["127.0.0.1", port]) as client:
         assert client.read("front") == (False, ("silent",), None, None)
         daemon.start("--socket=events", f"--tcp={port}")
         assert reads(client, ())[:3] == (True, (), LABELS[0])
@@ -29,6 +29,13 @@ def test_it_believes_a_label_only_while_the_daemon_vouches_for_it(daemon, transp
         assert not reads(client, ("silent",)).reliable
         daemon.restart()
         assert reads(client, ()).reliable
+
+
+def test_it_says_once_why_it_has_no_connection(tmp_path, caplog):
+    with Client(str(tmp_path / "mistyped")):
+        eventually(lambda: "No such file" in caplog.text)
+        time.sleep(3 * RETRY_S)
+    assert caplog.text.count("mistyped") == 1
 
 
 @pytest.mark.parametrize("skew_s", [-1e6, 1e6])
