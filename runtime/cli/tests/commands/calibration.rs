@@ -140,6 +140,8 @@ fn unfit_data_is_refused_and_leaves_the_bundle_as_it_was() {
     fs::create_dir(desk.path("empty")).unwrap();
     refuses("missing", &["missing"]);
     refuses("empty", &["empty", "no pictures"]);
+    desk.write("drive.mp4", "a compressed video");
+    refuses("drive.mp4", &["drive.mp4", "ffmpeg"]);
     refuses("good/red", &["40", "at least 100"]);
     refuses("good --false-alarms 0.01", &["120", "at least 500"]);
     refuses("blank", &["not blank"]);
@@ -157,6 +159,16 @@ fn unfit_data_is_refused_and_leaves_the_bundle_as_it_was() {
     desk.picture("good/stray", Pic::CLEAR);
     assert!(desk.exits(0, "calibrate bundle --data good").1.contains("good/stray.ppm: left out"));
     assert_eq!(desk.manifest(), before);
+}
+
+#[test]
+fn a_class_whose_pictures_all_lie_deeper_is_not_left_out_in_silence() {
+    let desk = Desk::bundled();
+    desk.pictures("shots/red", [Pic::CLEAR]);
+    desk.pictures("shots/green/monday", [Pic::CLEAR]);
+    desk.write("shots/__MACOSX/red/._0.ppm", "");
+    let (_, warnings) = desk.exits(0, "preprocess shots --output out.npy");
+    assert!(warnings.contains("shots/green/monday: left out") && !warnings.contains("MACOSX"), "{warnings}");
 }
 
 #[test]

@@ -35,14 +35,17 @@ pub fn list_examples(path: &Path) -> Result<Vec<Examples>, Error> {
     let mut classed = Vec::new();
     for class in classes {
         let (examples, deeper) = list(&class, class.file_name().map(|name| name.to_string_lossy().into()))?;
-        if let Some(deeper) = deeper.first().filter(|_| !examples.is_empty()) {
+        let holds_examples = |folder: &&PathBuf| list(folder, None).is_ok_and(|(found, _)| !found.is_empty());
+        if let Some(deeper) = deeper.iter().find(|folder| !examples.is_empty() || holds_examples(folder)) {
             log::warn!("{}: left out; only files directly in a class folder are read", deeper.display());
         }
         classed.extend(examples);
     }
     let files = |all: &[Examples]| all.iter().map(|examples| examples.footage.files()).sum::<usize>();
     match (loose.first().map(|first| first.footage.first_file()), classed.is_empty()) {
-        (None, true) => Err(Error::at(path, "no pictures or recordings in it or in its class folders; check the path")),
+        (None, true) => {
+            Err(Error::at(path, "no pictures or .y4m recordings in it or its class folders; check the path"))
+        }
         (None, false) => Ok(classed),
         (Some(_), true) => Ok(loose),
         (Some(stray), false) if STRAY_RATIO * files(&loose) <= files(&classed) => {

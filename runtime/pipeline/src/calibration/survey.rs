@@ -47,6 +47,14 @@ pub(super) struct Sample {
 
 impl<'a> Survey<'a> {
     pub fn new(path: &'a Path, labels: &[Arc<str>]) -> Result<Self, Error> {
+        let examples = list_examples(path)?;
+        if let Footage::Pictures(files) = &examples[0].footage
+            && path.is_file()
+            && files[0].decode().is_err()
+        {
+            let advice = "convert a video with `ffmpeg -i VIDEO -pix_fmt yuv420p VIDEO.y4m`";
+            return Err(Error::at(path, format_args!("neither a readable picture nor a .y4m recording; {advice}")));
+        }
         let part = |Examples { class, footage }| {
             let Some(name) = class else { return Ok((footage, Truth::Unlabelled)) };
             let truth = truth_of(&name, labels).ok_or_else(|| {
@@ -56,7 +64,7 @@ impl<'a> Survey<'a> {
             })?;
             Ok((footage, truth))
         };
-        Ok(Self { path, parts: list_examples(path)?.into_iter().map(part).collect::<Result<_, Error>>()? })
+        Ok(Self { path, parts: examples.into_iter().map(part).collect::<Result<_, Error>>()? })
     }
 
     pub fn is_labelled(&self) -> bool {
