@@ -114,7 +114,8 @@ def read_cifar(names: Path, batches: list[Path], label_bytes: int) -> tuple[list
 def _read_class_folders(folder: Path, forewarn: Forewarn) -> Dataset:
     """Neighbours by name or in a recording are often near copies, so each class is cut in one place only."""
     pixels, rows = forewarn.preprocess(folder, "--size", f"{SIDE}x{SIDE}")
-    names = [row["class"] for row in rows]
+    # A bundle's labels have no spaces around them.
+    names = [row["class"] and row["class"].strip() for row in rows]
     labels = sorted({name for name in names if name and name.lower() != UNKNOWN})
     if None in names or len(labels) < 2:
         raise UserError(f"{folder}: put every picture in a folder named for its class, and give two classes or more")

@@ -53,6 +53,7 @@ def test_each_class_folder_gives_its_last_pictures_to_validation_and_unknowns_ar
     data.write_class_folders(tmp_path, pixels[230:], ["Unknown"] * 10)
     (tmp_path / "red/broken.JPG").touch()
     (tmp_path / "red/Thumbs.db").touch()
+    (tmp_path / "green").rename(tmp_path / "green ")
     dataset = data.read(tmp_path, forewarn)
     assert dataset.labels == LABELS
     assert sorted(name.split("/")[1] for name in dataset.validation_names) == [f"{n:06}.png" for n in range(130, 230)]
