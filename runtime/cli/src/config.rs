@@ -100,10 +100,9 @@ struct File<'a> {
 impl File<'_> {
     fn entry(&self, table: CameraTable) -> Result<Entry> {
         let CameraTable { name, source, size, format, fps, region, matrix, range, live, .. } = table;
-        let is_plain = name.get_ref().chars().all(|c| c.is_alphanumeric() || "-_. ".contains(c));
+        let is_plain = !name.get_ref().contains(|c: char| c.is_control() || c == '/');
         if !is_plain || name.get_ref().trim().is_empty() || name.get_ref().len() > MAX_NAME_BYTES {
-            let rule =
-                format!("`name` must be 1 to {MAX_NAME_BYTES} bytes of letters, digits, spaces, `-`, `_` or `.`");
+            let rule = format!("`name` must have 1 to {MAX_NAME_BYTES} bytes, and no `/` or control character");
             return Err(self.refuse(name.span().start, rule));
         }
         let usual = Timing::default();
@@ -146,16 +145,20 @@ impl File<'_> {
         anyhow!("{}: {problem}", self.place(offset))
     }
 
-    /// Adds the key, where the error lies in its value.
+    /// Adds what the parser's message lacks, such as the key of a faulty value.
     fn explain(&self, error: &toml::de::Error) -> anyhow::Error {
-        let offset = error.span().map_or(0, |span| span.start);
-        let line_so_far = self.text.get(..offset).and_then(|before| before.rsplit('\n').next()).unwrap_or_default();
+        let offset = self.text.floor_char_boundary(error.span().map_or(0, |span| span.start));
+        let line_so_far = self.text[..offset].rsplit('\n').next().unwrap_or_default();
         let key = line_so_far.split_once('=').map(|(key, _)| format!("`{}`: ", key.trim())).unwrap_or_default();
         let problem = match error.message().trim() {
             "invalid type: map, expected a sequence" if key.is_empty() => "write [[camera]], with double brackets",
             problem => problem,
         };
-        self.refuse(offset, format_args!("{key}{problem}"))
+        // Text pasted from a page or a word processor has these.
+        let mut line = self.text[offset - line_so_far.len()..].chars().take_while(|&c| c != '\n');
+        let lookalike = line.find(|&c| !c.is_ascii() && c.is_whitespace() || "“”‘’\u{200b}".contains(c));
+        let hint = lookalike.map(|c| format!("; replace {} by a plain space or quote", c.escape_unicode()));
+        self.refuse(offset, format_args!("{key}{problem}{}", hint.unwrap_or_default()))
     }
 }
 

@@ -21,7 +21,7 @@ const VALUES: &str = r#"0 1 -1 2 0.5 -0.0 255 1024 32768 4294967296 922337203685
     "\u001b[2J" "é" "0x0" "1x1" "3x3" "32768x32768" "99999999999999999999x1" "1x1+0+0" "0x0+0+0" "2x2+3+3" "1/0" "0/1"
     "1x1+18446744073709551615+0" "100%x100%+99%+0%" "0.001%x1%+0%+0%" "nan%x1%+0+0" "1/4294967295" "4294967295/1"
     "mjpeg" "yuv411" "grey" "stretch" "probabilities" "mqtt://[" "mqtts://a:0" "[::]:0""#;
-const MARKS: &[u8] = b"\"'[]{}=.,#\\\n\r\t -+_e0x%/\0";
+const MARKS: [char; 22] = ['"', '\'', '[', ']', '{', '}', '=', '.', ',', '#', '\\', '\n', '\r', ' ', '-', '+', 'e', 'x', '%', '\0', '\u{a0}', '“'];
 
 fn damaged(text: &str, random: &mut Rng) -> String {
     let values = Vec::from_iter(VALUES.split_whitespace());
@@ -34,7 +34,7 @@ fn damaged(text: &str, random: &mut Rng) -> String {
             0 => lines[at].clear(),
             1 => lines.swap(at, other),
             2 => lines.insert(at, format!("{}= {value}", key(&lines[other]))),
-            3 => lines[at].insert(cut, char::from(*random.choice(MARKS).unwrap())),
+            3 => lines[at].insert(cut, random.choice(MARKS).unwrap()),
             4 => lines[at].truncate(cut),
             5 if random.u8(..20) == 0 => lines[at] = format!("{}= {}", key(&lines[at]), "[{a=".repeat(5000)),
             5 => lines.truncate(at + 1),

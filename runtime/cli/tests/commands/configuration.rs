@@ -55,6 +55,8 @@ fn mistakes_are_refused_with_their_line() {
         (file("", "Size = '4x4'"), 6, "unknown field `Size`"),
         (file("", "size = '4 by 4'"), 6, "`size`"),
         (file("", "deadline_ms = 0.5"), 6, "whole number"),
+        (file("", "live\u{a0}= true"), 6, "replace \\u{a0} by a plain space"),
+        (file("", "format = “rgb”"), 6, "replace \\u{201c}"),
         (file("", "live = yes"), 6, "`live`"),
         (file("", "bundle = 'nowhere'"), 6, "nowhere: not a folder with a bundle.toml"),
         (file("", "bundle = ''"), 6, "empty"),
