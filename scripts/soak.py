@@ -5,6 +5,7 @@ that has stopped reading. Memory is `VmRSS`: all that is resident.
 """
 
 import argparse
+import hashlib
 import json
 import os
 import random
@@ -72,9 +73,9 @@ class Daemon:
             time.sleep(0.02)
         return b"not reloaded" not in news
 
-    def memory(self) -> float:
+    def memory(self, field: str = "VmRSS") -> float:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(status.split("VmRSS:")[1].split()[0]) / 1024
+        return int(status.split(f"{field}:")[1].split()[0]) / 1024
 
     def stop(self) -> None:
         start = time.monotonic()
@@ -107,11 +108,21 @@ def misbehave(folder: Path, done: Event) -> None:
         time.sleep(0.2)
 
 
+def make_other_bundles(folder: Path) -> None:
+    """`damaged`, and `other`, whose networks gain a doc string so that they have to be loaded anew."""
+    (shutil.copytree(folder / "bundle", folder / "damaged") / "task.onnx").write_bytes(b"damaged")
+    manifest = shutil.copytree(folder / "bundle", folder / "other") / "bundle.toml"
+    for network in manifest.parent.glob("*.onnx"):
+        old = network.read_bytes()
+        network.write_bytes(new := old + b"\x32\x05other")
+        old_sum, new_sum = (hashlib.sha256(contents).hexdigest() for contents in (old, new))
+        manifest.write_text(manifest.read_text().replace(old_sum, new_sum))
+
+
 def replay(binary: Path, folder: Path, frames: int, reloads: int) -> None:
     print(f"A pipe of {frames} frames beside a failing camera")
     os.mkfifo(folder / "flaky")
-    shutil.copytree(folder / "bundle", folder / "damaged")
-    (folder / "damaged/task.onnx").write_bytes(b"damaged")
+    make_other_bundles(folder)
     with Daemon(binary, folder, camera("flaky", "flaky", "live = true") + camera("pipe", "-")) as daemon:
         counts, states, done, source = Counter[str](), Counter[str](), Event(), scenes()
 
@@ -143,7 +154,7 @@ def replay(binary: Path, folder: Path, frames: int, reloads: int) -> None:
         changes = [
             (daemon.text + "thresholds.min_confidence = 0.9", True),
             (daemon.text + "bundle = 'damaged'", False),
-            (daemon.text, True),
+            (daemon.text.replace("'bundle'", "'other'"), True),
             (daemon.text + "no TOML", False),
         ]
         for turn in range(reloads):
@@ -158,7 +169,7 @@ def replay(binary: Path, folder: Path, frames: int, reloads: int) -> None:
         done.set()
         print(f"  {counts['verdict']} verdicts in order, {reloads} reloads of which half were refused")
         print(f"  health events: {dict(sorted(states.items()))}")
-        print(f"  {first:.1f} MiB after {WARM_UP} frames, {last:.1f} MiB at the end")
+        print(f"  {first:.1f} MiB after {WARM_UP} frames, {last:.1f} at the end, {daemon.memory('VmHWM'):.1f} at most")
         require(counts == {"early": frames, "verdict": frames}, f"frames were lost: {counts}")
         require({"pipe blank", "pipe frozen", "flaky lost"} <= states.keys(), "a fault went unreported")
         require(last <= min(first + TOLERANCE_MIB, LIMIT_MIB), "memory grew")
@@ -201,7 +212,9 @@ def main() -> None:
     parser.add_argument("--reloads", type=int, default=200)
     parser.add_argument("--seconds", type=float, default=60, help="of the source that is too fast")
     args = parser.parse_args()
-    require(args.frames >= WARM_UP + args.reloads > WARM_UP, f"it takes a reload, and {WARM_UP} frames more than reloads")
+    require(
+        args.frames >= WARM_UP + args.reloads > WARM_UP, f"it takes a reload, and {WARM_UP} frames more than reloads"
+    )
     with TemporaryDirectory() as name:
         shutil.copytree(args.bundle, Path(name) / "bundle")
         replay(args.binary, Path(name), args.frames, args.reloads)

@@ -36,7 +36,7 @@ impl Args {
         schedule.pin()?;
         outputs.check()?;
         let roster = Roster { bundle: Some(bundle), cameras };
-        let judges = roster.judges()?;
+        let judges = roster.judges(&[])?;
         for (camera, judge) in roster.cameras.iter().zip(&judges) {
             let source = camera.source.value.display();
             let bundle = try_out(judge.bundle()).with_context(|| format!("the bundle of {}", camera.name))?;

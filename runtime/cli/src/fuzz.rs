@@ -21,7 +21,10 @@ const VALUES: &str = r#"0 1 -1 2 0.5 -0.0 255 1024 32768 4294967296 922337203685
     "\u001b[2J" "é" "0x0" "1x1" "3x3" "32768x32768" "99999999999999999999x1" "1x1+0+0" "0x0+0+0" "2x2+3+3" "1/0" "0/1"
     "1x1+18446744073709551615+0" "100%x100%+99%+0%" "0.001%x1%+0%+0%" "nan%x1%+0+0" "1/4294967295" "4294967295/1"
     "mjpeg" "yuv411" "grey" "stretch" "probabilities" "mqtt://[" "mqtts://a:0" "[::]:0""#;
-const MARKS: [char; 22] = ['"', '\'', '[', ']', '{', '}', '=', '.', ',', '#', '\\', '\n', '\r', ' ', '-', '+', 'e', 'x', '%', '\0', '\u{a0}', '“'];
+const MARKS: [char; 22] = [
+    '"', '\'', '[', ']', '{', '}', '=', '.', ',', '#', '\\', '\n', '\r', ' ', '-', '+', 'e', 'x', '%', '\0', '\u{a0}',
+    '“',
+];
 
 fn damaged(text: &str, random: &mut Rng) -> String {
     let values = Vec::from_iter(VALUES.split_whitespace());
@@ -122,7 +125,7 @@ fn a_damaged_configuration_is_refused_with_its_line_or_runs() {
         }
         let roster = Roster { bundle: Some(bundle), cameras };
         let opened =
-            roster.cameras.iter().zip(roster.judges()?).map(|(camera, judge)| Ok((camera.open(&judge)?, judge)));
+            roster.cameras.iter().zip(roster.judges(&[])?).map(|(camera, judge)| Ok((camera.open(&judge)?, judge)));
         opened.collect::<anyhow::Result<Vec<_>>>()
     };
     let sound =

@@ -22,6 +22,7 @@ mod record;
 mod roster;
 mod run;
 mod schedule;
+mod service;
 mod signals;
 mod status;
 mod systemd;

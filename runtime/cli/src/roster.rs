@@ -1,8 +1,7 @@
 //! The cameras that a run is asked for, on the command line or in a file, and their bundles.
 
-use std::collections::HashMap;
-use std::panic::catch_unwind;
-use std::path::{Path, PathBuf};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
@@ -107,19 +106,17 @@ pub struct Roster {
 }
 
 impl Roster {
-    /// One for each camera. Cameras that name the same folder share its weights.
-    pub fn judges(&self) -> Result<Vec<Arc<Judge>>> {
+    /// One for each camera. Networks that are `loaded` already, or that several cameras have, are loaded only once.
+    pub fn judges(&self, loaded: &[Bundle]) -> Result<Vec<Arc<Judge>>> {
+        let mut loaded = loaded.to_vec();
         // Even if no camera needs it, a mistake in it is a mistake.
-        let common = self.bundle.as_ref().map_or_else(|| open(None), |it| it.try_with(|folder| open(Some(folder))))?;
-        let mut opened: HashMap<_, _> = self.bundle.iter().map(|it| (&it.value, common.clone())).collect();
+        let common = match &self.bundle {
+            Some(folder) => open(folder, &mut loaded)?,
+            // Then there is no file, and no other bundle.
+            None => Arc::new(loaded.pop().map_or_else(|| load::bundle(None), Ok)?),
+        };
         let judges = self.cameras.iter().map(|camera| {
-            let bundle = match &camera.bundle {
-                None => common.clone(),
-                Some(own) => {
-                    let bundle = opened.remove(&own.value).map_or_else(|| own.try_with(|it| open(Some(it))), Ok)?;
-                    opened.entry(&own.value).or_insert(bundle).clone()
-                }
-            };
+            let bundle = camera.bundle.as_ref().map_or_else(|| Ok(common.clone()), |own| open(own, &mut loaded))?;
             let judge = Judge::new(bundle, camera.timing);
             Ok(Arc::new(match &camera.thresholds {
                 None => judge,
@@ -132,10 +129,13 @@ impl Roster {
     }
 }
 
-fn open(folder: Option<&Path>) -> Result<Arc<Bundle>> {
-    let name = folder.unwrap_or(Path::new("the built-in bundle")).display();
-    // A running daemon must outlive whatever a new bundle does to the parser.
-    let bundle = catch_unwind(|| load::bundle(folder)).map_err(|_| anyhow!("{name}: loading it crashed"))??;
+fn open(folder: &Given<PathBuf>, loaded: &mut Vec<Bundle>) -> Result<Arc<Bundle>> {
+    let bundle = folder.try_with(|folder| {
+        // A running daemon must outlive whatever a new bundle does to the parser.
+        let opened = catch_unwind(AssertUnwindSafe(|| Bundle::reopen(folder, loaded)));
+        anyhow::Ok(opened.map_err(|_| anyhow!("{}: loading it crashed; make it again", folder.display()))??)
+    })?;
+    loaded.push(bundle.clone());
     Ok(Arc::new(bundle))
 }
 

@@ -1,8 +1,5 @@
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc;
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use clap::value_parser;
@@ -10,7 +7,7 @@ use forewarn_pipeline::{Failures, Pipeline, Settings, Timing};
 
 use crate::config::{Config, HOUR_MS, MAX_SETTLE_MS};
 use crate::roster::{self, Entry, Given, Roster};
-use crate::schedule::Schedule;
+use crate::service::{Request, Service};
 use crate::systemd::Manager;
 use crate::{memory, options, outputs, signals};
 
@@ -46,14 +43,6 @@ pub struct Args {
     outputs: outputs::Flags,
 }
 
-/// What the command line and the file ask for together.
-struct Request {
-    roster: Roster,
-    schedule: Schedule,
-    /// `None` without a file.
-    outputs: Option<forewarn_outputs::Config>,
-}
-
 impl Args {
     pub fn execute(self) -> Result<()> {
         let (stop, reload) = (signals::stop_flag()?, signals::reload_flag()?);
@@ -63,7 +52,7 @@ impl Args {
         signals::enforce(stop.clone())?;
         forewarn_onnx::self_test()?;
 
-        let (entries, judges) = (&request.roster.cameras, request.roster.judges()?);
+        let (entries, judges) = (&request.roster.cameras, request.roster.judges(&[])?);
         memory::release_freed();
         let cameras = entries.iter().zip(&judges).map(|(entry, judge)| Ok((entry.open(judge)?, judge.clone())));
         let cameras = cameras.collect::<Result<Vec<_>>>()?;
@@ -71,20 +60,18 @@ impl Args {
             log::info!("using the built-in CIFAR-10 bundle; --bundle names your own");
         }
         roster::warn_of_uncalibrated(entries, &judges);
-        drop(judges);
 
         let mut settings = Settings::new(request.schedule.threads.unwrap_or_else(options::usable_cpus));
         settings.frames = self.frames;
         let manager = Manager::from_environment()?;
         let sink = self.outputs.open(request.outputs.clone(), cameras.iter().any(|(camera, _)| camera.live))?;
         let pipeline = Pipeline::new(cameras, &settings, &sink, &stop)?;
-        let failures = self.serve(&pipeline, &request, &manager, &reload);
-        manager.stopping();
-        let failures = failures?;
+        let failures = Service::new(&pipeline, &manager, &request, judges).run(&reload, || self.request())?;
         outputs::finish(&sink, &stop)?;
         check(failures)
     }
 
+    /// Reads the file anew.
     fn request(&self) -> Result<Request> {
         let (bundle, mut cameras, mut schedule, outputs) = match self.config.as_deref().map(Config::read).transpose()? {
             Some(Config { bundle, cameras, schedule, outputs }) => (Some(bundle), cameras, schedule, Some(outputs)),
@@ -103,60 +90,6 @@ impl Args {
         schedule.threads = self.threads.or(schedule.threads);
         let bundle = self.bundle.clone().map(Given::on_command_line).or(bundle);
         Ok(Request { roster: Roster { bundle, cameras }, schedule, outputs })
-    }
-
-    /// Runs the pipeline beside this thread, which loads bundles: its heap is the one that glibc can shrink again.
-    fn serve(
-        &self,
-        pipeline: &Pipeline,
-        running: &Request,
-        manager: &Manager,
-        reload: &AtomicBool,
-    ) -> Result<Failures> {
-        thread::scope(|scope| {
-            let (alive, ended) = mpsc::channel::<()>();
-            let run = thread::Builder::new().name("supervisor".into()).spawn_scoped(scope, move || {
-                let _alive = alive;
-                pipeline.run(manager.watcher())
-            })?;
-            // The old bundles are freed once their last frames are through.
-            let mut trim_at = None;
-            while ended.recv_timeout(signals::POLL) == Err(mpsc::RecvTimeoutError::Timeout) {
-                if reload.swap(false, Ordering::Relaxed) {
-                    manager.reloading();
-                    let outcome = self.reload(pipeline, running);
-                    let failure = outcome.err().map(|error| format!("not reloaded, so nothing has changed: {error:#}"));
-                    failure.iter().for_each(|failure| log::error!("{failure}"));
-                    manager.reloaded(&failure.unwrap_or_default());
-                    memory::release_freed();
-                    trim_at = Some(Instant::now() + Duration::from_secs(1));
-                }
-                if trim_at.take_if(|at| Instant::now() >= *at).is_some() {
-                    memory::release_freed();
-                }
-            }
-            Ok(run.join().expect("the pipeline catches its panics")?)
-        })
-    }
-
-    /// Changes everything that can change between two frames, or nothing.
-    fn reload(&self, pipeline: &Pipeline, running: &Request) -> Result<()> {
-        let Request { roster, schedule, outputs } = self.request()?;
-        let (cameras, judges) = (&roster.cameras, roster.judges()?);
-        pipeline.swap(|name| Some(judges[cameras.iter().position(|camera| camera.name == name)?].clone()));
-        log::info!("reloaded");
-        roster::warn_of_uncalibrated(cameras, &judges);
-        let same_sources = cameras.iter().map(Entry::identity).eq(running.roster.cameras.iter().map(Entry::identity));
-        for (is_same, what) in [
-            (same_sources, "the cameras or their sources"),
-            (schedule == running.schedule, "`threads`, `cpus` or `nice`"),
-            (outputs == running.outputs, "the outputs"),
-        ] {
-            if !is_same {
-                log::warn!("the change to {what} needs a restart");
-            }
-        }
-        Ok(())
     }
 }
 

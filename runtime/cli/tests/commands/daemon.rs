@@ -8,6 +8,7 @@ use std::time::Duration;
 use assert_cmd::prelude::*;
 use serde_json::{Value, json};
 
+use crate::networks::Net;
 use crate::support::*;
 
 const RUN: &str = "run --config forewarn.toml --json";
@@ -70,6 +71,12 @@ fn a_hangup_swaps_bundle_and_thresholds_between_frames() {
     assert_eq!(json!([last["frame"], last["label"], last["bundle"]]), json!([2, "rot", start["bundle"]]));
     assert!(last["bundle"] != first["bundle"] && last["model_uncertainty"].is_null());
     assert_eq!(run.logged("the change to"), " the cameras or their sources needs a restart");
+
+    desk.write("task.onnx", Net::modelnet().encode());
+    desk.ok(BUNDLE);
+    run.signal("HUP");
+    run.wait_for("event", "start");
+    assert_eq!(verdict_on(Pic { model: [1, 1, 250], ..noisy(3) }, &mut run)["label"], "blau");
 }
 
 #[test]

@@ -41,26 +41,33 @@ enum Purpose {
 
 impl Bundle {
     pub fn open(folder: &Path) -> Result<Self, Error> {
-        Self::open_for(Purpose::Judging, folder)
+        Self::reopen(folder, &[])
+    }
+
+    /// Every file is read and checked, but a network that one of the `loaded` bundles has is shared with it.
+    pub fn reopen(folder: &Path, loaded: &[Self]) -> Result<Self, Error> {
+        Self::open_for(Purpose::Judging, folder, loaded)
     }
 
     /// Without its calibration, and with the task net's features unless a ModelNet stands in for them.
     pub(crate) fn open_to_calibrate(folder: &Path) -> Result<Self, Error> {
-        Self::open_for(Purpose::Calibrating, folder)
+        Self::open_for(Purpose::Calibrating, folder, &[])
     }
 
-    fn open_for(purpose: Purpose, folder: &Path) -> Result<Self, Error> {
+    fn open_for(purpose: Purpose, folder: &Path, loaded: &[Self]) -> Result<Self, Error> {
         let path = folder.join(manifest::FILE_NAME);
         if path.try_exists().is_ok_and(|exists| !exists) || folder.is_file() {
             return Err(Error::at(folder, "not a folder with a bundle.toml; make a bundle with `forewarn bundle`"));
         }
         let text = files::read_text(&path)?;
-        Self::load(purpose, folder, &text, |name| files::read(&folder.join(name), MAX_NETWORK_BYTES).map(Cow::Owned))
+        Self::load(purpose, folder, &text, loaded, |name| {
+            files::read(&folder.join(name), MAX_NETWORK_BYTES).map(Cow::Owned)
+        })
     }
 
     /// A bundle from the text of its `bundle.toml` and its other files by name. Errors call it `name`.
     pub fn from_memory(name: &str, manifest: &str, files: &[(&str, &[u8])]) -> Result<Self, Error> {
-        Self::load(Purpose::Judging, Path::new(name), manifest, |wanted| {
+        Self::load(Purpose::Judging, Path::new(name), manifest, &[], |wanted| {
             let found = files.iter().find(|(name, _)| *name == wanted);
             found.map(|&(_, bytes)| bytes.into()).ok_or(io::ErrorKind::NotFound.into())
         })
@@ -70,6 +77,7 @@ impl Bundle {
         purpose: Purpose,
         folder: &Path,
         text: &str,
+        loaded: &[Self],
         read: impl Fn(&str) -> io::Result<Cow<'a, [u8]>>,
     ) -> Result<Self, Error> {
         let mut manifest =
@@ -86,9 +94,11 @@ impl Bundle {
                 if sha256(&bytes) != entry.sha256 {
                     return Err(format!("its checksum is not the one in bundle.toml, so it is damaged; {repair}"));
                 }
-                let read =
-                    if role == Role::Task && wants_features { Network::with_features } else { Network::from_bytes };
-                let network = read(&bytes).map_err(|error| error.to_string())?;
+                let with_features = role == Role::Task && wants_features;
+                let read = if with_features { Network::with_features } else { Network::from_bytes };
+                let mut same = loaded.iter().filter_map(|bundle| bundle.network_with(&entry.sha256));
+                let shared = same.find(|network| (network.features() > 0) == with_features).cloned();
+                let network = shared.map_or_else(|| read(&bytes), Ok).map_err(|error| error.to_string())?;
                 if role == Role::Task && familiar.is_some_and(|familiar| familiar.features() != network.features()) {
                     return Err(format!("its features are not those in `calibration.familiar`; {repair}"));
                 }
@@ -103,6 +113,11 @@ impl Bundle {
             hash: sha256(text.replace("\r\n", "\n").as_bytes()),
             manifest,
         })
+    }
+
+    fn network_with(&self, sha256: &str) -> Option<&Network> {
+        let index = self.manifest.networks.iter().position(|(_, entry)| entry.sha256 == sha256)?;
+        Some(&self.members[index].network)
     }
 
     /// The SHA-256 of `bundle.toml`, which holds those of the networks.
