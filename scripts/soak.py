@@ -1,4 +1,4 @@
-"""Runs the daemon through faults and reloads, and checks that it loses no frame of a pipe and that its memory stays flat.
+"""Runs the daemon through faults and reloads, and checks that no frame of a pipe is lost and memory stays flat.
 
 A pipe is replayed beside a live camera that keeps failing. Then a live source runs ten times too fast for a consumer
 that has stopped reading. Memory is `VmRSS`: all that is resident.
@@ -27,8 +27,6 @@ ROOT = Path(__file__).resolve().parent.parent
 FRAME_BYTES = 32 * 32 * 3
 FPS = 25
 WARM_UP = 1000
-# What the allocator may keep, and code that is paged in on first use.
-TOLERANCE_MIB = 1.0
 LIMIT_MIB = 32.0
 
 
@@ -119,7 +117,7 @@ def make_other_bundles(folder: Path) -> None:
         manifest.write_text(manifest.read_text().replace(old_sum, new_sum))
 
 
-def replay(binary: Path, folder: Path, frames: int, reloads: int) -> None:
+def replay(binary: Path, folder: Path, frames: int, reloads: int, tolerance: float) -> None:
     print(f"A pipe of {frames} frames beside a failing camera")
     os.mkfifo(folder / "flaky")
     make_other_bundles(folder)
@@ -172,11 +170,11 @@ def replay(binary: Path, folder: Path, frames: int, reloads: int) -> None:
         print(f"  {first:.1f} MiB after {WARM_UP} frames, {last:.1f} at the end, {daemon.memory('VmHWM'):.1f} at most")
         require(counts == {"early": frames, "verdict": frames}, f"frames were lost: {counts}")
         require({"pipe blank", "pipe frozen", "flaky lost"} <= states.keys(), "a fault went unreported")
-        require(last <= min(first + TOLERANCE_MIB, LIMIT_MIB), "memory grew")
+        require(last <= min(first + tolerance, LIMIT_MIB), "memory grew")
         daemon.stop()
 
 
-def flood(binary: Path, folder: Path, seconds: float) -> None:
+def flood(binary: Path, folder: Path, seconds: float, tolerance: float) -> None:
     print(f"A live source ten times too fast, for {seconds:g} s with no reader")
     with Daemon(binary, folder, camera("fast", "-", "live = true")) as daemon:
 
@@ -200,25 +198,26 @@ def flood(binary: Path, folder: Path, seconds: float) -> None:
         print(f"  {first:.1f} MiB at the start, {last:.1f} MiB at the end")
         print(f"  a backlog of {len(backlog)} events, then `{event['state']}` with {event['dropped']} dropped")
         require(len(backlog) < 30 and event["state"] == "lost", "the reader did not get the newest state")
-        require(last <= min(first + TOLERANCE_MIB, LIMIT_MIB), "memory grew")
+        require(last <= min(first + tolerance, LIMIT_MIB), "memory grew")
         daemon.stop()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--binary", type=Path, default=ROOT / "target/release/forewarn")
-    parser.add_argument("--bundle", type=Path, default=ROOT / "models/bundles/cifar10", help="a calibrated one")
+    parser.add_argument("--bundle", type=Path, default=ROOT / "runtime/pipeline/tests/format1", help="a calibrated one")
     parser.add_argument("--frames", type=int, default=1_000_000)
     parser.add_argument("--reloads", type=int, default=200)
     parser.add_argument("--seconds", type=float, default=60, help="of the source that is too fast")
+    parser.add_argument("--tolerance", type=float, default=1, help="MiB for holes in the heap and code paged in late")
     args = parser.parse_args()
     require(
         args.frames >= WARM_UP + args.reloads > WARM_UP, f"it takes a reload, and {WARM_UP} frames more than reloads"
     )
     with TemporaryDirectory() as name:
         shutil.copytree(args.bundle, Path(name) / "bundle")
-        replay(args.binary, Path(name), args.frames, args.reloads)
-        flood(args.binary, Path(name), args.seconds)
+        replay(args.binary, Path(name), args.frames, args.reloads, args.tolerance)
+        flood(args.binary, Path(name), args.seconds, args.tolerance)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use forewarn_board::Source;
 use forewarn_outputs::printable;
 use forewarn_pipeline::Bundle;
@@ -43,8 +43,7 @@ impl Args {
             if is_safe_to_open(camera) {
                 camera.open(judge)?;
             } else {
-                Source::check(&camera.source.value, &camera.options, judge.bundle().target())
-                    .map_err(|error| anyhow!("{}: camera {}: {error}", path.display(), camera.name))?;
+                camera.source.try_with(|path| Source::check(path, &camera.options, judge.bundle().target()))?;
             }
             say(format!("{}: {source}, bundle {bundle}", camera.name))?;
         }

@@ -55,6 +55,7 @@ impl<'a> Service<'a> {
             while ended.recv_timeout(signals::POLL) == Err(RecvTimeoutError::Timeout) {
                 if reload.swap(false, Ordering::Relaxed) {
                     manager.reloading();
+                    self.retiring = None;
                     let outcome = request().and_then(|request| self.swap_to(&request));
                     let failure = outcome.err().map(|error| format!("not reloaded, so nothing has changed: {error:#}"));
                     failure.iter().for_each(|failure| log::error!("{failure}"));

@@ -67,7 +67,7 @@ fn mistakes_are_refused_with_their_line() {
         (file("", "[[camera]]\nname = 'b'"), 6, "missing field `source`"),
         (second("a", "good"), 7, "two cameras are named `a`"),
         (second("b", "-"), 7, "standard input can be only one source"),
-        (second("../b", "good"), 7, "`name` must be"),
+        (second("../b", "good"), 7, "`name` must have"),
         (second("b", "drive.y4m"), 8, "drive.y4m: No such file"),
         (file("", "").replace("[[camera]]", "[camera]"), 3, "double brackets"),
         (file("", "bundle = 'bundle'").replacen("bundle", "#", 1), 1, "`bundle` is missing"),
