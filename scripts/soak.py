@@ -1,11 +1,13 @@
 """Runs the daemon through faults and reloads, and checks that no frame of a pipe is lost and memory stays flat.
 
 A pipe is replayed beside a live camera that keeps failing. Then a live source runs ten times too fast for a consumer
-that has stopped reading. Memory is `VmRSS`: all that is resident.
+that has stopped reading. Growth is judged by `RssAnon`, since the kernel maps and drops the program's own pages as it
+likes. The limit is on all that is resident.
 """
 
 import argparse
 import hashlib
+import itertools
 import json
 import os
 import random
@@ -71,9 +73,15 @@ class Daemon:
             time.sleep(0.02)
         return b"not reloaded" not in news
 
-    def memory(self, field: str = "VmRSS") -> float:
+    def memory(self, field: str = "RssAnon") -> float:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(status.split(f"{field}:")[1].split()[0]) / 1024
+
+    def check_memory(self, first: float, last: float, tolerance: float) -> None:
+        resident, peak = self.memory("VmRSS"), self.memory("VmHWM")
+        print(f"  heap and stacks: {first:.2f} MiB at first, {last:.2f} at the end")
+        print(f"  all that is resident: {resident:.1f} MiB at the end, {peak:.1f} at most")
+        require(last <= first + tolerance and resident <= LIMIT_MIB, "memory grew")
 
     def stop(self) -> None:
         start = time.monotonic()
@@ -92,13 +100,16 @@ def scenes() -> Iterator[bytes]:
 
 def misbehave(folder: Path, done: Event) -> None:
     """A live camera's producer that stalls, dies in mid-frame and starts again, and clients that never read."""
-    while not done.is_set():
+    for life in itertools.count():
+        if done.is_set():
+            return
         with (
             suppress(BrokenPipeError),
             (folder / "flaky").open("wb", buffering=0) as fifo,
             socket.socket(socket.AF_UNIX) as client,
         ):
-            client.connect(str(folder / "events.sock"))
+            if life % 20 == 0:  # Such a client holds up the replay.
+                client.connect(str(folder / "events.sock"))
             for pause in [1 / FPS] * 10 + [0.3]:
                 fifo.write(os.urandom(FRAME_BYTES))
                 time.sleep(pause)
@@ -167,10 +178,9 @@ def replay(binary: Path, folder: Path, frames: int, reloads: int, tolerance: flo
         done.set()
         print(f"  {counts['verdict']} verdicts in order, {reloads} reloads of which half were refused")
         print(f"  health events: {dict(sorted(states.items()))}")
-        print(f"  {first:.1f} MiB after {WARM_UP} frames, {last:.1f} at the end, {daemon.memory('VmHWM'):.1f} at most")
         require(counts == {"early": frames, "verdict": frames}, f"frames were lost: {counts}")
         require({"pipe blank", "pipe frozen", "flaky lost"} <= states.keys(), "a fault went unreported")
-        require(last <= min(first + tolerance, LIMIT_MIB), "memory grew")
+        daemon.check_memory(first, last, tolerance)
         daemon.stop()
 
 
@@ -195,10 +205,9 @@ def flood(binary: Path, folder: Path, seconds: float, tolerance: float) -> None:
             if event["event"] == "health" and event["monotonic_us"] > silent_since:
                 break
             backlog.append(event)
-        print(f"  {first:.1f} MiB at the start, {last:.1f} MiB at the end")
         print(f"  a backlog of {len(backlog)} events, then `{event['state']}` with {event['dropped']} dropped")
         require(len(backlog) < 30 and event["state"] == "lost", "the reader did not get the newest state")
-        require(last <= min(first + tolerance, LIMIT_MIB), "memory grew")
+        daemon.check_memory(first, last, tolerance)
         daemon.stop()
 
 
@@ -209,7 +218,7 @@ def main() -> None:
     parser.add_argument("--frames", type=int, default=1_000_000)
     parser.add_argument("--reloads", type=int, default=200)
     parser.add_argument("--seconds", type=float, default=60, help="of the source that is too fast")
-    parser.add_argument("--tolerance", type=float, default=1, help="MiB for holes in the heap and code paged in late")
+    parser.add_argument("--tolerance", type=float, default=1, help="MiB by which holes in the heap may grow")
     args = parser.parse_args()
     require(
         args.frames >= WARM_UP + args.reloads > WARM_UP, f"it takes a reload, and {WARM_UP} frames more than reloads"

@@ -8,3 +8,14 @@ pub fn release_freed() {
         libc::malloc_trim(0);
     }
 }
+
+/// Has later threads use the main heap. glibc cannot be made to shrink a thread's own, so each would keep the working
+/// memory of a bundle that has been swapped out.
+pub fn share_one_heap() {
+    #[cfg(target_env = "gnu")]
+    #[expect(unsafe_code)]
+    // SAFETY: it takes only numbers, and no other thread has been started.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
+}

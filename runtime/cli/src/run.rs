@@ -49,6 +49,7 @@ impl Args {
         let request = self.request()?;
         request.schedule.pin()?;
         request.schedule.prioritise()?;
+        memory::share_one_heap();
         signals::enforce(stop.clone())?;
         forewarn_onnx::self_test()?;
 

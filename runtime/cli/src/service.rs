@@ -1,4 +1,4 @@
-//! The main thread while the pipeline runs: it reloads, since its heap is the one that glibc can shrink again.
+//! The main thread while the pipeline runs: it reloads, which must hold up neither frames nor the watchdog.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -1,6 +1,6 @@
 //! A model's graph, checked and indexed.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use forewarn_engine::MAX_ELEMENTS;
 use tract_onnx::pb::tensor_proto::DataType;
@@ -101,10 +101,12 @@ impl Model {
         Ok(())
     }
 
-    /// What would crash or hang tract.
+    /// What would crash or hang tract, or has no defined result.
     fn flaw_of(&self, node: &NodeProto) -> Option<&'static str> {
         let lengths = |name| node.find(name).into_iter().flat_map(|attribute| attribute.ints.iter().copied());
         let mut window = ["kernel_shape", "strides", "dilations"].into_iter().flat_map(lengths);
+        let dilations = lengths("dilations").chain(std::iter::repeat(1));
+        let spans = lengths("kernel_shape").zip(dilations).map(|(taps, step)| (taps - 1) * step + 1);
         let is_source = node.op_type == "Constant" || node.op_type.starts_with("Random");
         let is_empty = |name| self.initialisers.get(name).is_some_and(|tensor| tensor.dims.contains(&0));
         if !is_source && node.input.iter().all(String::is_empty) {
@@ -114,6 +116,10 @@ impl Model {
             || lengths("pads").any(|length| !(-MAX_WINDOW..=MAX_WINDOW).contains(&length))
         {
             Some("an empty window, or a window or padding of more than 2²⁰")
+        } else if lengths("perm").count() != BTreeSet::from_iter(lengths("perm")).len() {
+            Some("an axis twice in its `perm`")
+        } else if node.op_type == "MaxPool" && lengths("pads").zip(spans.cycle()).any(|(pad, span)| pad >= span) {
+            Some("a window that lies wholly in its padding")
         } else {
             (READ_A_SCALAR.contains(&&node.op_type[..]) && node.input.iter().any(is_empty)).then_some("an empty input")
         }

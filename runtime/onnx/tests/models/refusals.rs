@@ -72,7 +72,7 @@ fn sizes_past_the_limits() {
     assert_refused(Network::from_bytes(&w.model(y).encode_to_vec()), "elements, and the limit is");
 }
 
-/// Each of these made tract crash or hang.
+/// Each of these made tract crash, hang, take all memory or make up a result.
 #[test]
 fn what_tract_does_not_check() {
     for (name, lengths) in [("pads", &[i64::MAX; 4][..]), ("kernel_shape", &[3, i64::MAX]), ("strides", &[1, 1 << 40])]
@@ -86,6 +86,17 @@ fn what_tract_does_not_check() {
         w.graph.node[2].attribute.iter_mut().find(|attribute| attribute.name == name).unwrap().ints = lengths.into();
         assert_refused(Network::from_bytes(&w.model(y).encode_to_vec()), "of more than");
     }
+    let changed = |edit: fn(&mut GraphProto)| {
+        let mut w = Writer::new(1, &[1, 2, 4, 4]);
+        let (turned, pads) = (w.op("Transpose", &["input"], &[("perm", Ints(&[0, 1, 3, 2]))]), w.integers(&[0; 8]));
+        let padded = w.op("Pad", &[turned, pads], &[]);
+        let y = w.op("MaxPool", &[padded], &[("pads", Ints(&[1; 4])), ("kernel_shape", Ints(&[2, 2]))]);
+        edit(&mut w.graph);
+        Network::from_bytes(&w.model(y).encode_to_vec())
+    };
+    assert_refused(changed(|graph| graph.node[0].attribute[0].ints[2] = 1), "an axis twice");
+    assert_refused(changed(|graph| graph.node[2].attribute[0].ints[2] = 2), "wholly in its padding");
+
     let mut w = Writer::new(1, &[1, 4]);
     let (ratio, empty) = (w.scalar(0.5), w.integers(&[]));
     let y = w.op("Dropout", &["input", ratio], &[]);
