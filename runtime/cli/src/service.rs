@@ -55,7 +55,8 @@ impl<'a> Service<'a> {
             while ended.recv_timeout(signals::POLL) == Err(RecvTimeoutError::Timeout) {
                 if reload.swap(false, Ordering::Relaxed) {
                     manager.reloading();
-                    self.retiring = None;
+                    // Makes room. The heap is trimmed later even if this reload fails, as others may free it last.
+                    self.retiring = Some((Vec::new(), Instant::now()));
                     let outcome = request().and_then(|request| self.swap_to(&request));
                     let failure = outcome.err().map(|error| format!("not reloaded, so nothing has changed: {error:#}"));
                     failure.iter().for_each(|failure| log::error!("{failure}"));
