@@ -20,10 +20,12 @@ SHAKE = 8
 """The furthest that the view wanders, in pixels."""
 SENSOR_NOISE = 3
 """In levels of 255."""
-ONSET = 15
+ONSET = RATE
 """A damaged scene has so many good frames, and then as many damaged ones."""
 STEADY = 3 * RATE
-"""The frames of a good scene."""
+"""The frames of a good scene that count."""
+LEAD_IN = RATE // 2
+"""Those before them, which the last scene's warnings may still hold back."""
 HOLD = "unsettled"
 """The reason that a stream's earlier frames give."""
 
@@ -33,7 +35,7 @@ _BLACK = torch.tensor([16.0, 128, 128]).view(3, 1, 1)
 
 
 def report(judge: Judge, known: Pictures, scenes: int) -> str:
-    """Each picture as one frame; then `scenes` good scenes, and as many with each damage."""
+    """Each picture as one frame; then `scenes` good scenes, and half as many with each damage."""
     direct, filmed = judge.pictures(known.pixels, known.classes), _film(judge, known, 1)
     alarmed = np.array([bool(reasons - {HOLD}) for reasons in filmed.reasons])
     paths = [
@@ -42,7 +44,7 @@ def report(judge: Judge, known: Pictures, scenes: int) -> str:
     ]
 
     good = known[torch.from_numpy(direct.right)][:scenes]
-    steady = _film(judge, good, STEADY).reliable.reshape(-1, STEADY)
+    steady = _film(judge, good, LEAD_IN + STEADY).reliable.reshape(-1, LEAD_IN + STEADY)[:, LEAD_IN:]
     episodes = (steady[:, :-1] & ~steady[:, 1:]).sum()
     feel = [
         ["share of the time `reliable`", percent(steady)],
@@ -50,7 +52,7 @@ def report(judge: Judge, known: Pictures, scenes: int) -> str:
         ["false episodes an hour, within scenes", f"{episodes * 3600 * RATE / steady.size:.0f} ({episodes} seen)"],
     ]
 
-    onsets = [[name, *_onset(_film(judge, good, ONSET, kind))] for name, kind in kinds.CAMERA.items()]
+    onsets = [[name, *_onset(_film(judge, good[: scenes // 2], ONSET, kind))] for name, kind in kinds.CAMERA.items()]
     return "\n".join(
         [
             table(["clean pictures", "top-1", "false alarms"], paths),
@@ -69,7 +71,12 @@ def _onset(verdicts: Verdicts) -> list[str]:
     warnings = ~reliable[reliable[:, ONSET - 1], ONSET:]
     delays = warnings.argmax(axis=1)[warnings.any(axis=1)] + 1
     spread = f"{np.median(delays):.0f} / {delays.max()}" if len(delays) else ""
-    return [percent(right[:, ONSET:]), percent(warnings.any(axis=1)), spread, percent((reliable & ~right)[:, ONSET:])]
+    return [
+        percent(right[:, ONSET:]),
+        f"{len(delays)} of {len(warnings)}",
+        spread,
+        percent((reliable & ~right)[:, ONSET:]),
+    ]
 
 
 def _film(judge: Judge, pictures: Pictures, frames: int, damage: Damage | None = None) -> Verdicts:

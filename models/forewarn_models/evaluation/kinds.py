@@ -106,7 +106,7 @@ UNSEEN: dict[str, Damage] = {
     "JPEG": partial(_each, _jpeg),
     "dithering": partial(_each, _dither),
 }
-"""Neither training nor calibration draws any of these."""
+"""Neither training nor calibration makes any of these, though the families are wide enough to come near some."""
 
 
 def _defocus(x: Tensor) -> Tensor:

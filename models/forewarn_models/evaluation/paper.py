@@ -60,6 +60,6 @@ def costs(judge: Judge, networks: Networks) -> str:
         timing = json.loads(judge.forewarn("bench", judge.bundle / f"{role}.onnx", "--threads", "1", "--json"))
         columns[role] = (*counts(getattr(networks, role)), timing["timings"][0]["p50_ms"])
     parameters, products, time = columns["task"]
-    columns[f"{SAMPLES} Monte Carlo passes"] = (parameters, SAMPLES * products, SAMPLES * time)
+    columns[f"{SAMPLES} Monte Carlo passes, multiplied"] = (parameters, SAMPLES * products, SAMPLES * time)
     rows = [[name, f"{p:,}", f"{macs / 1e6:.2f}", f"{ms:.3f}"] for name, (p, macs, ms) in columns.items()]
     return table(["network", "parameters", "M multiply-accumulates", "median ms, one thread"], rows)
