@@ -1,9 +1,10 @@
 //! One interface over cameras, streams and pictures.
 
+use std::fs::{self, FileType};
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{fs, thread, vec};
+use std::{io, thread, vec};
 
 use crate::camera::Camera;
 use crate::clock::{RETRY, Rate, monotonic_now};
@@ -12,7 +13,7 @@ use crate::frame::{Frame, Layout};
 use crate::options::Options;
 use crate::picture::{PictureFile, is_named_as_picture, list_pictures};
 use crate::resize::Target;
-use crate::stream::{Pipe, Stream};
+use crate::stream::{Pipe, Stream, not_a_fifo};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -101,11 +102,17 @@ impl Source {
         let checked = match kind {
             Ok(kind) if kind.is_dir() || kind.is_file() && is_named_as_picture(path) => return Ok(()),
             Ok(kind) if kind.is_char_device() => Camera::check(options),
-            Err(_) if leads_to_dev(path) && !path.starts_with("/dev/shm") => Camera::check(options),
+            Err(_) if leads_to_dev(path) => Camera::check(options),
             _ => Stream::check(options, target),
         };
         let region = || options.size.map_or(Ok(()), |size| options.window(size).map(drop));
         checked.and_then(|()| region()).map_err(|problem| problem.at(path))
+    }
+
+    /// Why [`open_or_wait`](Self::open_or_wait) would wait for this source, as far as that shows without opening it.
+    pub fn absence(path: &Path, options: &Options) -> Option<Error> {
+        let problem = file_type(path, options, Absent::IsAwaited).err().filter(|_| can_be_awaited(path, options))?;
+        Some(Problem::Io(problem).at(path))
     }
 
     fn open_as(path: &Path, options: &Options, target: Target, absent: Absent) -> Result<Self, Error> {
@@ -117,7 +124,7 @@ impl Source {
             Input::pictures(list_pictures(path)?, options)
         } else {
             match Input::file(path, options, target, absent) {
-                Err(Problem::Io(_)) if absent == Absent::IsAwaited && (options.live || leads_to_dev(path)) => {
+                Err(Problem::Io(_)) if absent == Absent::IsAwaited && can_be_awaited(path, options) => {
                     Self::check(path, options, target)?;
                     Ok(Input::Awaited)
                 }
@@ -235,13 +242,24 @@ impl Source {
     }
 }
 
+fn can_be_awaited(path: &Path, options: &Options) -> bool {
+    path != "-" && (options.live || leads_to_dev(path))
+}
+
 fn leads_to_dev(path: &Path) -> bool {
-    path.starts_with("/dev") || fs::read_link(path).is_ok_and(|target| target.starts_with("/dev"))
+    let is_device = |path: &Path| path.starts_with("/dev") && !path.starts_with("/dev/shm");
+    is_device(path) || fs::read_link(path).is_ok_and(|target| is_device(&target))
+}
+
+/// A producer that starts before its FIFO is made leaves a file, whose old frames a service would take for new ones.
+fn file_type(path: &Path, options: &Options, absent: Absent) -> io::Result<FileType> {
+    let kind = fs::metadata(path)?.file_type();
+    if kind.is_file() && options.live && absent == Absent::IsAwaited { Err(not_a_fifo()) } else { Ok(kind) }
 }
 
 impl Input {
     fn file(path: &Path, options: &Options, target: Target, absent: Absent) -> Result<Self, Problem> {
-        let kind = fs::metadata(path)?.file_type();
+        let kind = file_type(path, options, absent)?;
         if kind.is_char_device() {
             Camera::open(path, options, target, absent).map(Self::Camera)
         } else if kind.is_file() && options.format.is_none() && is_named_as_picture(path) {

@@ -145,6 +145,24 @@ fn a_fifo_is_awaited_and_followed_when_it_is_made_anew() {
 }
 
 #[test]
+fn a_file_in_a_fifos_place_gives_a_service_no_frame() {
+    let fifo = Fifo::missing();
+    fs::write(&fifo.path, "aaaa").unwrap();
+    let mut source = fifo.source(raw("0.001"));
+    assert!(news(&mut source, LONG).starts_with("lost: it is not a FIFO"));
+    assert!(Source::absence(&fifo.path, &Options { live: true, ..raw("1") }).is_some());
+    fs::remove_file(&fifo.path).unwrap();
+    fifo.make();
+    let _producer = fifo.producer("bbbb");
+    assert_eq!(news(&mut source, LONG), "bbbb");
+}
+
+#[test]
+fn a_missing_replay_in_shared_memory_is_not_taken_for_a_camera() {
+    assert!(Source::open_or_wait("/dev/shm/no-such-folder/clip.y4m".as_ref(), &Options::default(), TARGET).is_err());
+}
+
+#[test]
 fn raw_frames_are_found_again_when_the_producer_changes_behind_an_open_pipe() {
     for (pieces, expected) in [
         (["aa", "aa", "bbbb", "cccc", "dddd"], "aaaa bbbb cccc dddd"),

@@ -24,7 +24,7 @@ use buffer::Buffer;
 use framing::{Cut, Framing, torn};
 use live::{GRACE_PERIODS, Live, QUIET};
 use pipe::Arrival;
-pub(crate) use pipe::Pipe;
+pub(crate) use pipe::{Pipe, not_a_fifo};
 
 /// So much may be discarded before the deadline is looked at.
 const UNTIMED_BYTES: u64 = 1 << 20;

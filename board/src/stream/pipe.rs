@@ -90,7 +90,7 @@ impl Pipe {
         let Some(path) = &self.fifo else { return Ok(()) };
         let fresh = Self::open(path)?;
         if !fresh.is_fifo() {
-            return Err(io::Error::other("it is no longer a FIFO; remove it and make it again with `mkfifo`"));
+            return Err(not_a_fifo());
         }
         self.file = fresh.file;
         Ok(())
@@ -102,4 +102,8 @@ impl Pipe {
         let at_path = self.fifo.as_ref().and_then(|path| fs::metadata(path).ok());
         at_path.is_some_and(|found| Some(id(found)) != self.file.metadata().ok().map(id))
     }
+}
+
+pub(crate) fn not_a_fifo() -> io::Error {
+    io::Error::other("it is not a FIFO, so its frames may be of any age; remove it and make one with `mkfifo`")
 }
