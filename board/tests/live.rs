@@ -12,7 +12,7 @@ use tempfile::TempDir;
 const TARGET: Target = Target { size: Size { width: 2, height: 2 }, fit: Fit::Crop };
 const LONG: Duration = Duration::from_secs(60);
 const MOMENT: Duration = Duration::from_millis(10);
-/// So slow that no reader is ever a whole period away, however loaded the machine.
+/// So slow that no reader is ever a whole period behind, however loaded the machine.
 const HEADER: &str = "YUV4MPEG2 W4 H4 F1:1000 Cmono\n";
 
 struct Fifo {
@@ -189,6 +189,19 @@ fn after_a_period_away_the_newest_frame_wins() {
     thread::sleep(Duration::from_secs(1));
     let Ok(Next::Frame(capture)) = source.next(LONG) else { panic!("no frame") };
     assert_eq!((capture.frame.bytes(), capture.dropped, capture.time), (&b"dddd"[..], 2, Duration::from_secs(3)));
+}
+
+#[test]
+fn so_it_does_after_a_period_behind_though_no_frame_took_that_long() {
+    let fifo = Fifo::new();
+    let (mut source, mut producer) = (fifo.source(raw("1")), fifo.producer("aaaa"));
+    assert_eq!(news(&mut source, LONG), "aaaa");
+    producer.send("bbbbccccddddeeee");
+    let slowly = |_| {
+        thread::sleep(Duration::from_millis(600));
+        news(&mut source, LONG)
+    };
+    assert!((0..2).map(slowly).any(|frame| frame == "eeee"));
 }
 
 #[test]

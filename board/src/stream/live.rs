@@ -16,8 +16,8 @@ pub(super) struct Live {
     /// When the first unused byte was read, and the last.
     first_read: Duration,
     last_read: Duration,
-    /// When the pipe was last attended to.
-    pub last_turn: Option<Duration>,
+    /// When the pipe was last seen to have no backlog.
+    pub last_quiet: Option<Duration>,
     /// While frames may have been written before the first read: the earliest time that they can have, and when to
     /// stop thinking so if the pipe never falls quiet.
     backlog: Option<(Duration, Duration)>,
@@ -34,12 +34,13 @@ impl Live {
             alignment.doubt();
         }
         let backlog = Some((if has_bytes { pipe.last_access() } else { now }, Duration::MAX));
-        Self { alignment, first_read: now, last_read: now, last_turn: None, backlog, writer_left: None }
+        Self { alignment, first_read: now, last_read: now, last_quiet: None, backlog, writer_left: None }
     }
 
-    /// Says whether the pipe has gone unread for a period.
+    /// Says whether the reader has not caught up for a period, be it over one frame or several.
     pub fn take_turn(&mut self, pipe: &Pipe, now: Duration, period: Duration) -> bool {
-        let Some(last) = self.last_turn.replace(now) else {
+        let Some(last) = self.last_quiet else {
+            self.last_quiet = Some(now);
             let until = now + GRACE_PERIODS * period;
             self.backlog = self.backlog.filter(|_| pipe.has_bytes()).map(|(earliest, _)| (earliest, until));
             return false;
@@ -52,6 +53,9 @@ impl Live {
         self.last_read = monotonic_now();
         if offset == 0 {
             self.first_read = self.last_read;
+        }
+        if pause >= QUIET {
+            self.last_quiet = Some(self.last_read);
         }
         self.backlog.take_if(|(_, until)| offset == 0 && pause >= QUIET || self.first_read > *until);
         self.writer_left = None;

@@ -112,7 +112,7 @@ impl Stream {
     pub fn advance(&mut self, deadline: Duration) -> Result<Step, Problem> {
         self.let_go();
         let (called, position, period) = (monotonic_now(), self.buffer.position, self.period());
-        // After a whole period away, a frame gives way to any that has begun behind it.
+        // After a whole period behind, a frame gives way to any that has begun behind it.
         let mut catching_up = self.live.as_mut().is_some_and(|live| live.take_turn(&self.pipe, called, period));
         let may_go_on = self.live.is_some() && self.pipe.is_fifo();
         loop {
@@ -154,7 +154,7 @@ impl Stream {
                 Arrival::TimedOut => {
                     let (now, grace) = (monotonic_now(), GRACE_PERIODS * period);
                     if let Some(live) = &mut self.live {
-                        live.last_turn = Some(now);
+                        live.last_quiet = Some(now);
                         if live.writer_left.take_if(|left| now > *left + grace).is_some() {
                             return Ok(Step::Lost(Problem::WriterLeft));
                         }
@@ -202,14 +202,11 @@ impl Stream {
         let (is_last, period) = (self.buffer.unused().len() == bytes.end, self.period());
         self.count_frame(time);
         self.found = Some(bytes.clone());
-        if let Some(live) = &mut self.live {
-            live.last_turn = Some(monotonic_now());
-            if let Framing::Raw(_) = self.framing
-                && let Err(discarded) = live.alignment.frame(bytes.end, is_last, period)
-            {
-                self.found = Some(0..discarded);
-                return Some(Step::Spoilt(Problem::Unaligned));
-            }
+        if let (Some(live), Framing::Raw(_)) = (&mut self.live, &self.framing)
+            && let Err(discarded) = live.alignment.frame(bytes.end, is_last, period)
+        {
+            self.found = Some(0..discarded);
+            return Some(Step::Spoilt(Problem::Unaligned));
         }
         if may_skip && (!is_last || self.pipe.has_bytes()) {
             self.dropped += 1;
