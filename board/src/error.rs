@@ -67,7 +67,7 @@ pub enum Problem {
     RegionNeedsSize,
     #[error("the region is meant for {asked}, and the camera gives {given}; `forewarn cameras` lists its sizes")]
     RegionOfOtherSize { asked: Size, given: Size },
-    #[error("this is now another camera, {0}; plug the first back in, or restart forewarn to accept this one")]
+    #[error("this is now another camera, {0}; put the first back in its port, or restart forewarn to accept this one")]
     AnotherCamera(String),
     #[error("the bus has no bandwidth left for this camera; use a smaller size, a lower rate, mjpeg or another port")]
     NoBandwidth,

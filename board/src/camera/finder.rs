@@ -15,13 +15,7 @@ pub(super) type Open = Box<dyn Fn(&Path) -> Result<Box<dyn Driver>, Problem> + S
 pub(super) struct Finder {
     pub path: PathBuf,
     open: Open,
-    first_found: OnceLock<Known>,
-}
-
-struct Known {
-    identity: Identity,
-    /// Whether another of its model was there, from which only its port tells it apart.
-    had_twin: bool,
+    first_found: OnceLock<Identity>,
 }
 
 impl Finder {
@@ -29,30 +23,23 @@ impl Finder {
         Self { path: path.to_owned(), open, first_found: OnceLock::new() }
     }
 
-    /// A link, such as those in `/dev/v4l/by-id`, is followed afresh. A number means the camera that first had it.
+    /// A link, such as those in `/dev/v4l/by-id`, is followed afresh. A number means the camera that first had it, at
+    /// the same port: one of its model at another may be its twin, which looks elsewhere.
     pub fn find(&self) -> Result<Box<dyn Driver>, Problem> {
         let Some(known) = self.first_found.get() else {
             let driver = self.open_camera(&self.path)?;
             if !self.path.is_symlink() {
-                let identity = driver.identity().clone();
-                let is_twin = |other: &Identity| same_model(other, &identity) && other.bus != identity.bus;
-                let had_twin = self.neighbours().any(|other| is_twin(other.identity()));
-                self.first_found.get_or_init(|| Known { identity, had_twin });
+                self.first_found.get_or_init(|| driver.identity().clone());
             }
             return Ok(driver);
         };
-        let at_path = match self.open_camera(&self.path) {
-            Ok(driver) if *driver.identity() == known.identity => return Ok(driver),
-            other => other.map(|driver| driver.identity().clone()),
+        let problem = match self.open_camera(&self.path) {
+            Ok(driver) if driver.identity() == known => return Ok(driver),
+            Ok(other) => Problem::AnotherCamera(format!("{} at {}", other.identity().model, other.identity().bus)),
+            Err(Problem::Io(error)) if error.kind() == ErrorKind::PermissionDenied => error.into(),
+            Err(_) => Problem::Unplugged,
         };
-        let mut alike: Vec<_> = self.neighbours().filter(|it| same_model(it.identity(), &known.identity)).collect();
-        let at_same_port = alike.iter().position(|it| *it.identity() == known.identity);
-        match (at_same_port.or((alike.len() == 1 && !known.had_twin).then_some(0)), at_path) {
-            (Some(index), _) => Ok(alike.swap_remove(index)),
-            (None, Ok(other)) => Err(Problem::AnotherCamera(format!("{} at {}", other.model, other.bus))),
-            (None, Err(Problem::Io(error))) if error.kind() == ErrorKind::PermissionDenied => Err(error.into()),
-            (None, Err(_)) => Err(Problem::Unplugged),
-        }
+        self.neighbours().find(|other| other.identity() == known).ok_or(problem)
     }
 
     fn open_camera(&self, path: &Path) -> Result<Box<dyn Driver>, Problem> {
@@ -63,10 +50,6 @@ impl Finder {
     fn neighbours(&self) -> impl Iterator<Item = Box<dyn Driver>> {
         nodes(self.path.parent().unwrap_or(&self.path)).into_iter().filter_map(|node| self.open_camera(&node).ok())
     }
-}
-
-fn same_model(a: &Identity, b: &Identity) -> bool {
-    (&a.driver, &a.model, a.index) == (&b.driver, &b.model, b.index)
 }
 
 /// `video0`, `video1` and so on in `folder`, by number.

@@ -93,13 +93,15 @@ fn a_camera_named_by_number_is_followed_to_another_and_never_swapped_for_its_twi
 }
 
 #[test]
-fn the_only_camera_of_its_model_is_followed_to_another_port() {
+fn a_twin_that_came_later_does_not_stand_in_for_it() {
     let board = Board::new();
     board.plug("video0", grey());
     let mut source = start(&board, "video0", Absent::Fails);
+    let twin = board.plug("video1", showing(9).at_port("usb-9"));
     board.unplug("video0");
     comes_to(&mut source, "has gone");
-    board.plug("video4", showing(4).at_port("usb-9"));
+    assert_eq!((news(&mut source, 3 * RETRY), twin.lock().starts), (News::TimedOut, 0));
+    board.plug("video4", showing(4));
     assert_eq!(news(&mut source, LONG), grey_frame(4, 0));
 }
 
