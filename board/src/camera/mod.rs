@@ -4,6 +4,7 @@ mod choice;
 mod driver;
 mod finder;
 mod mode;
+mod patience;
 mod session;
 mod survey;
 #[cfg(test)]
@@ -19,6 +20,7 @@ use std::{mem, thread};
 
 pub use driver::{Choices, Identity};
 use finder::{Finder, Open};
+use patience::Patience;
 use session::Session;
 pub use survey::{Abilities, Node, Offer, list_cameras};
 
@@ -28,10 +30,7 @@ use crate::options::Options;
 use crate::resize::Target;
 use crate::source::{Absent, Capture, Step};
 
-/// A camera with no sound frame for so long is started afresh. Each start that brings none doubles the wait, up to
-/// the longest, since some cameras take seconds over their first frame.
-const SHORTEST_PATIENCE: Duration = Duration::from_secs(2);
-const LONGEST_PATIENCE: Duration = Duration::from_secs(16);
+/// However slow a camera is, it gets so many periods before it is started afresh.
 const PATIENT_PERIODS: u64 = 5;
 
 pub(crate) struct Camera {
@@ -40,9 +39,7 @@ pub(crate) struct Camera {
     rate: Option<Rate>,
     description: String,
     first_captured: Option<Duration>,
-    /// The start of the session, or its last sound frame.
-    last_sign_of_life: Duration,
-    patience: Duration,
+    patience: Patience,
     dropped: u64,
 }
 
@@ -77,8 +74,7 @@ impl Camera {
             rate: None,
             description: String::new(),
             first_captured: None,
-            last_sign_of_life: Duration::ZERO,
-            patience: 2 * SHORTEST_PATIENCE,
+            patience: Patience::new(),
             dropped: 0,
         };
         match absent {
@@ -112,17 +108,14 @@ impl Camera {
                 },
             }
         };
-        let patience = self.patience.max(self.rate.map_or(Duration::ZERO, |rate| rate.time_of(PATIENT_PERIODS)));
+        let least_wait = self.rate.map_or(Duration::ZERO, |rate| rate.time_of(PATIENT_PERIODS));
         let step = session.advance(deadline).unwrap_or_else(Step::Lost);
         let (now, lost) = (monotonic_now(), mem::take(&mut session.dropped));
         self.dropped += lost;
         match step {
-            Step::Frame => (self.last_sign_of_life, self.patience) = (now, SHORTEST_PATIENCE),
+            Step::Frame => self.patience.frame(now),
             Step::Lost(_) => self.reopen()?,
-            _ if now > self.last_sign_of_life + patience => {
-                self.patience = LONGEST_PATIENCE.min(2 * self.patience);
-                self.reopen()?;
-            }
+            _ if self.patience.runs_out(now, least_wait) => self.reopen()?,
             _ => {}
         }
         Ok(step)
@@ -149,7 +142,8 @@ impl Camera {
             }
             self.description.clone_from(&session.description);
         }
-        (self.rate, self.last_sign_of_life) = (session.rate, monotonic_now());
+        self.rate = session.rate;
+        self.patience.start(monotonic_now());
         self.state = State::Capturing(session);
     }
 
