@@ -162,7 +162,7 @@ impl Source {
         if let Input::Stream(stream) = &self.input { stream.layout() } else { None }
     }
 
-    /// `None` for pictures, for a camera that does not say, and until a camera or a header has come.
+    /// `None` for pictures, and until a header has come or a camera's has been stated or measured.
     pub fn rate(&self) -> Option<Rate> {
         match &self.input {
             Input::Camera(camera) => camera.rate(),

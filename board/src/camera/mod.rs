@@ -4,6 +4,7 @@ mod choice;
 mod driver;
 mod finder;
 mod mode;
+mod pace;
 mod patience;
 mod session;
 mod survey;
@@ -20,6 +21,7 @@ use std::{mem, thread};
 
 pub use driver::{Choices, Identity};
 use finder::{Finder, Open};
+use pace::Pace;
 use patience::Patience;
 use session::Session;
 pub use survey::{Abilities, Node, Offer, list_cameras};
@@ -37,6 +39,7 @@ pub(crate) struct Camera {
     starter: Starter,
     state: State,
     rate: Option<Rate>,
+    pace: Pace,
     description: String,
     first_captured: Option<Duration>,
     patience: Patience,
@@ -72,6 +75,7 @@ impl Camera {
             starter,
             state: State::Reopening(sync_channel(0).1),
             rate: None,
+            pace: Pace::default(),
             description: String::new(),
             first_captured: None,
             patience: Patience::new(),
@@ -125,6 +129,7 @@ impl Camera {
     pub fn capture(&mut self) -> Result<Capture<'_>, Problem> {
         let State::Capturing(session) = &self.state else { unreachable!("a frame has been found") };
         let captured = session.captured;
+        self.rate = self.rate.or_else(|| self.pace.observe(captured));
         let time = captured.saturating_sub(*self.first_captured.get_or_insert(captured));
         Ok(Capture { frame: session.frame()?, captured, time, dropped: mem::take(&mut self.dropped) })
     }
@@ -142,7 +147,7 @@ impl Camera {
             }
             self.description.clone_from(&session.description);
         }
-        self.rate = session.rate;
+        (self.rate, self.pace) = (session.rate, Pace::default());
         self.patience.start(monotonic_now());
         self.state = State::Capturing(session);
     }

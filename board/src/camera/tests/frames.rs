@@ -159,6 +159,20 @@ fn a_frame_has_the_drivers_time_unless_that_is_missing_or_in_the_future() {
 }
 
 #[test]
+fn a_rate_that_the_driver_does_not_state_is_measured_through_stalls_and_lost_frames() {
+    let (mut source, device) = open(grey());
+    let mut stamp = Duration::ZERO;
+    for frame in 0..16 {
+        assert_eq!(source.period(), None);
+        let after_gap = u32::from(frame % 3 == 2);
+        stamp += Duration::from_millis(if frame == 1 { 1500 } else { 20 }) * (1 + after_gap);
+        device.show(Buffer { stamp: Some(stamp), after_gap, ..vec![1; 4].into() });
+        assert_eq!(news(&mut source, LONG), grey_frame(1, after_gap.into()));
+    }
+    assert_eq!(source.period(), Some(Duration::from_millis(20)));
+}
+
+#[test]
 fn a_driver_that_announces_buffers_it_does_not_have_times_out() {
     let (mut source, device) = open(grey());
     device.lock().failing.insert("take", Errno::AGAIN);
