@@ -113,6 +113,7 @@ impl Scene {
             ((height * across / down).round().clamp(1.0, width), (width * down / across).round().clamp(1.0, height));
         let part = |side: f64, share: f32| (side * f64::from(share)).round().max(1.0);
         let (kept_width, kept_height) = match fit {
+            _ if self.size == output => (width, height),
             Fit::Stretch => (width, height),
             Fit::Crop => largest,
             Fit::Centre(share) => (part(largest.0, share), part(largest.1, share)),
@@ -196,7 +197,7 @@ proptest! {
     }
 
     #[test]
-    fn a_picture_of_the_right_size_is_unchanged(size in sizes(40), fit in select(&FITS[..2]), seed: u64) {
+    fn a_picture_of_the_right_size_is_unchanged(size in sizes(40), fit in fits(), seed: u64) {
         let mut noise = noise(seed);
         let scene = Scene::new(Format::Rgb, size, |_| noise());
         prop_assert_eq!(scene.resized(size, fit).0, scene.pack(false).1);

@@ -23,7 +23,8 @@ pub enum Fit {
     #[default]
     Crop,
     Stretch,
-    /// As `Crop`, of which only this central share of each side is kept.
+    /// As `Crop`, of which only this central share of each side is kept. A picture of the network's size is taken to
+    /// have been cropped already, as those that forewarn saves have.
     Centre(f32),
 }
 
@@ -81,6 +82,7 @@ impl Target {
         let share = match self.fit {
             Fit::Stretch => return region,
             Fit::Crop => 1.0,
+            Fit::Centre(_) if region.size == self.size => 1.0,
             Fit::Centre(share) => f64::from(share),
         };
         let kept = |whole: usize, numerator: usize, denominator: usize| {

@@ -35,6 +35,17 @@ fn a_recording_is_judged_as_its_source_was() {
 }
 
 #[test]
+fn resized_frames_are_not_cropped_again() {
+    let (desk, _) = desk_with_clip(5);
+    desk.ok(&format!("{BUNDLE} {GUARDS} --crop 0.7"));
+    let keys = ["confidence", "sensor_uncertainty"];
+    for out in ["small.y4m", "small"] {
+        desk.ok(&format!("record --bundle bundle {RAW} --resized --out {out}"));
+        assert_eq!(judged(&desk, &format!("--source {out}"), &keys), judged(&desk, RAW, &keys), "{out}");
+    }
+}
+
+#[test]
 fn resized_pictures_are_what_the_network_gets() {
     let (desk, pictures) = desk_with_clip(5);
     desk.ok(&format!("record --bundle bundle {RAW} --resized --frames 2 --out seen"));
