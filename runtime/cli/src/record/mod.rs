@@ -62,6 +62,10 @@ impl Args {
         let bundle = load::bundle(self.bundle.as_deref())?;
         let mut source = self.video.open(&self.source, &bundle)?;
         let stop = signals::stop_flag()?;
+        if self.out.as_os_str() == "-" {
+            // A player that is paused holds up the write for ever.
+            signals::enforce(stop.clone())?;
+        }
         let mut store = Store::create(&self.out).with_context(|| self.out.display().to_string())?;
         let mut tally = Tally::default();
         let copied = self.copy(&mut source, bundle.target(), &mut store, &mut tally, &stop);

@@ -1,6 +1,7 @@
 //! What a source shows, its options, and `forewarn record`.
 
 use std::fs;
+use std::io::Read;
 
 use forewarn_board::PictureFile;
 use serde_json::{Value, json};
@@ -70,6 +71,16 @@ fn a_piped_stream_keeps_its_rate_and_when_cut_its_whole_frames() {
     assert_eq!(record.finish().0, Some(1));
     let expected = "YUV4MPEG2 W2 H1 F7:2 Cmono XCOLORRANGE=FULL\nFRAME XTIME=0\nabFRAME XTIME=285714\ncd";
     assert_eq!(String::from_utf8(desk.read("cut.y4m")).unwrap(), expected);
+}
+
+#[test]
+fn a_player_that_has_stopped_reading_cannot_prevent_a_stop() {
+    let desk = Desk::bundled();
+    desk.write("large.rgb", Pic::CLEAR.rgb(200));
+    let mut record = desk.start("record --bundle bundle --source large.rgb --size 800x800 --format rgb --out -");
+    record.output.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    record.interrupt();
+    assert_eq!(record.finish().0, Some(0));
 }
 
 #[test]
