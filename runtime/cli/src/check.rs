@@ -10,7 +10,7 @@ use forewarn_pipeline::Bundle;
 
 use crate::config::Config;
 use crate::load;
-use crate::roster::{self, Entry, Roster};
+use crate::roster::{self, Roster};
 
 const INSTALLED: &str = "/etc/forewarn/forewarn.toml";
 
@@ -40,7 +40,9 @@ impl Args {
         for (camera, judge) in roster.cameras.iter().zip(&judges) {
             let source = camera.source.value.display();
             let bundle = try_out(judge.bundle()).with_context(|| format!("the bundle of {}", camera.name))?;
-            if is_safe_to_open(camera) {
+            let absence = Source::absence(&camera.source.value, &camera.options);
+            absence.iter().for_each(|cause| log::warn!("{cause}; the daemon will wait for it"));
+            if absence.is_none() && is_safe_to_open(&camera.source.value) {
                 camera.open(judge)?;
             } else {
                 camera.source.try_with(|path| Source::check(path, &camera.options, judge.bundle().target()))?;
@@ -65,14 +67,6 @@ fn try_out(bundle: &Bundle) -> Result<String> {
 }
 
 /// Opening a camera sets its mode, and opening a pipe takes frames from its reader.
-fn is_safe_to_open(Entry { source, options, .. }: &Entry) -> bool {
-    match source.value.metadata() {
-        _ if source.value == Path::new("-") => false,
-        Ok(metadata) => metadata.is_file() || metadata.is_dir(),
-        Err(error) if options.live || source.value.starts_with("/dev") => {
-            log::warn!("{}: {error}; the daemon will wait for it", source.value.display());
-            false
-        }
-        Err(_) => true,
-    }
+fn is_safe_to_open(source: &Path) -> bool {
+    source != "-" && !source.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
 }

@@ -93,6 +93,8 @@ fn check_takes_every_key_opens_no_camera_and_creates_nothing() {
     assert!(report.contains("known answers") && report.ends_with("forewarn.toml: ok\n"), "{report}");
     assert!(log.contains("frames.fifo") && log.contains("will wait for it"), "{log}");
     assert_eq!(files(), before);
+    desk.write("frames.fifo", "old frames");
+    assert!(desk.exits(0, CHECK).1.contains("not a FIFO"));
 
     desk.write("bundle/task.onnx", "damaged");
     desk.refuses(CHECK, &["task.onnx", "checksum"]);
