@@ -12,8 +12,8 @@ pub(super) struct Settling {
     last_warning: Option<Duration>,
     held_until: Duration,
     warnings_in_a_row: u32,
-    /// Of the last frame that passed.
-    label: Option<Arc<str>>,
+    /// Of the last frame that passed, and the other one before that: a borderline scene wavers between two.
+    labels: [Option<Arc<str>>; 2],
 }
 
 impl Settling {
@@ -26,7 +26,10 @@ impl Settling {
 
     /// Takes in a frame that has nothing against it, and says whether its label is held back all the same.
     pub fn holds(&mut self, time: Duration, label: &Arc<str>) -> bool {
-        let is_new = self.label.replace(label.clone()).is_some_and(|last| last != *label);
+        let is_new = self.labels[0].is_some() && !self.labels.iter().flatten().any(|known| known == label);
+        if self.labels[0].as_ref() != Some(label) {
+            self.labels = [Some(label.clone()), self.labels[0].take()];
+        }
         if std::mem::take(&mut self.warnings_in_a_row) < LASTING_DAMAGE && is_new {
             (self.last_warning, self.held_until) = (None, Duration::ZERO);
         }
@@ -72,6 +75,11 @@ mod tests {
     fn a_new_scene_starts_afresh_but_a_stray_label_amid_damage_does_not() {
         assert_eq!(settled("a!!bb!cd", 500), "a!!bb!cd");
         assert_eq!(settled("a!!!b!!!c!", 500), "a!!!-!!!-!");
+    }
+
+    #[test]
+    fn a_scene_that_wavers_between_two_labels_is_one_scene() {
+        assert_eq!(settled("a!b!a!b!ab!abbbbb", 500), "a!b!a!-!--!----bb");
     }
 
     #[test]
