@@ -76,7 +76,7 @@ pub struct Source {
 }
 
 pub(crate) enum Input {
-    Camera(Camera),
+    Camera(Box<Camera>),
     Stream(Box<Stream>),
     Pictures(vec::IntoIter<PictureFile>),
     /// A camera or a FIFO, once it appears.
@@ -261,7 +261,7 @@ impl Input {
     fn file(path: &Path, options: &Options, target: Target, absent: Absent) -> Result<Self, Problem> {
         let kind = file_type(path, options, absent)?;
         if kind.is_char_device() {
-            Camera::open(path, options, target, absent).map(Self::Camera)
+            Camera::open(path, options, target, absent).map(Box::new).map(Self::Camera)
         } else if kind.is_file() && options.format.is_none() && is_named_as_picture(path) {
             Self::pictures(vec![PictureFile::new(path.to_owned())], options)
         } else {

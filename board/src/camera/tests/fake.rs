@@ -143,7 +143,7 @@ impl Board {
     pub fn open(&self, name: &str, options: Options, target: Target, absent: Absent) -> Result<Source, Error> {
         let (board, path) = (self.clone(), self.path(name));
         let camera = Camera::open_with(Box::new(move |path| board.driver(path)), &path, &options, target, absent);
-        Ok(Source::new(&path, Input::Camera(camera.map_err(|problem| problem.at(&path))?), &options, target))
+        Ok(Source::new(&path, Input::Camera(camera.map_err(|problem| problem.at(&path))?.into()), &options, target))
     }
 }
 
