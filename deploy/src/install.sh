@@ -122,10 +122,10 @@ merge_configuration() {
 # Top-level keys come before any table's, so the first `bundle` is the one.
 replace_bundle() {
   name=$(sed -n "s/^[^#=]*bundle[\"']*[[:space:]]*=[[:space:]]*[\"']\([^\"']*\).*/\1/p" "$etc/forewarn.toml" | sed 1q)
-  name=${name#/etc/forewarn/}
+  # An absolute path would lead the trial to the old release's bundle, even one through /etc/forewarn.
   case /$name/ in
-    //* | */../* | */./ | */.//) fail "--bundle cannot replace \"$name\", which is no folder in /etc/forewarn; set" \
-      "bundle = \"bundle\" in the configuration" ;;
+    //* | */../* | */./ | */.//) fail "--bundle cannot replace \"$name\", which is not a relative path to a subfolder;" \
+      "set bundle = \"bundle\" in the configuration" ;;
   esac
   replace "$UPLOAD/bundle" "${name%/}"
 }

@@ -92,7 +92,7 @@ def test_edits_on_the_board_are_kept(board):
 
 def test_a_bundle_replaces_the_one_that_the_board_uses(board):
     package = board.release("new")[:2]
-    for elsewhere in "/data/bundle", "../bundle", ".":
+    for elsewhere in "/data/bundle", "/etc/forewarn/bundle", "../bundle", ".":
         write(board.config, configuration("edited", bundle=elsewhere))
         assert "cannot replace" in board.deploy(*package, "--bundle", "new/bundle", status=1)
     write(board.config, configuration("edited", bundle="./nets/mine/"))
