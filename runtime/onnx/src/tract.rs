@@ -78,6 +78,10 @@ impl Part {
             for dims in node.outputs.iter().filter_map(|output| output.fact.shape.as_concrete()) {
                 check_elements(&node.name, dims.iter().copied())?;
             }
+            let is_empty = |fact: &&TypedFact| fact.shape.as_concrete().is_some_and(|dims| dims.contains(&0));
+            if node.op.name().ends_with("Pool") && model.node_input_facts(node.id)?.iter().any(is_empty) {
+                refuse!("{:?} pools a tensor that has no elements", node.name);
+            }
         }
         Ok(model)
     }

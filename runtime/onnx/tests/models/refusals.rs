@@ -96,6 +96,8 @@ fn what_tract_does_not_check() {
     };
     assert_refused(changed(|graph| graph.node[0].attribute[0].ints[2] = 1), "an axis twice");
     assert_refused(changed(|graph| graph.node[2].attribute[0].ints[2] = 2), "wholly in its padding");
+    let crop_all = |graph: &mut GraphProto| graph.initializer[0].raw_data[56..].copy_from_slice(&(-4i64).to_le_bytes());
+    assert_refused(changed(crop_all), "has no elements");
 
     let mut w = Writer::new(1, &[1, 4]);
     let (ratio, empty) = (w.scalar(0.5), w.integers(&[]));
