@@ -52,6 +52,7 @@ class Student(Schedule):
 class SensorStudent(Student):
     noise: PositiveFloat
     other_damage: Share
+    undamaged: Share
 
 
 class ModelStudent(Student):

@@ -75,7 +75,9 @@ def _train_sensornet(teacher: _Teacher, recipe: SensorStudent) -> SensorNet:
     others = round(recipe.other_damage * len(clean))
     pixels[:others] = damage(clean[:others])
     asked = teacher.checkpoint.then("sensornet-targets", len(pixels), recipe.noise, others)
-    lesson = Lesson(pixels, entropy(teacher.ask(pixels, asked))[:, None], F.mse_loss, teacher.data.normalise)
+    undamaged = clean[: round(recipe.undamaged * len(clean))]
+    targets = F.pad(entropy(teacher.ask(pixels, asked)), (0, len(undamaged)))
+    lesson = Lesson(torch.cat([pixels, undamaged]), targets[:, None], F.mse_loss, teacher.data.normalise)
     train(sensornet, lesson, recipe, asked.then("sensornet", recipe))
     return sensornet
 
