@@ -8,6 +8,7 @@ use forewarn_engine::{Foreign, Layer};
 use tract_onnx::data_resolver::FopenDataResolver;
 use tract_onnx::pb::{GraphProto, ModelProto, NodeProto, OperatorSetIdProto, TensorProto, ValueInfoProto};
 use tract_onnx::prelude::*;
+use tract_onnx::tract_core::internal::ensure;
 use tract_onnx::tract_core::ops::Cost;
 use tract_onnx::{Onnx, pb};
 
@@ -72,15 +73,13 @@ impl Part {
             for (index, (_, dims)) in self.inputs.iter().enumerate() {
                 model.set_input_fact(index, f32::fact(dims).into())?;
             }
+            model.analyse(false)?;
+            check_pools(&model)?;
             model.into_typed()
         })?;
         for node in model.nodes() {
             for dims in node.outputs.iter().filter_map(|output| output.fact.shape.as_concrete()) {
                 check_elements(&node.name, dims.iter().copied())?;
-            }
-            let is_empty = |fact: &&TypedFact| fact.shape.as_concrete().is_some_and(|dims| dims.contains(&0));
-            if node.op.name().ends_with("Pool") && model.node_input_facts(node.id)?.iter().any(is_empty) {
-                refuse!("{:?} pools a tensor that has no elements", node.name);
             }
         }
         Ok(model)
@@ -91,6 +90,17 @@ impl Part {
         let model = self.analyse(opsets)?;
         guarded(|| Ok(model.into_runnable()?.run(tvec![])?.remove(0).into_tensor()))
     }
+}
+
+/// tract would fold a pool of nothing into an arbitrary constant.
+fn check_pools(model: &InferenceModel) -> TractResult<()> {
+    for node in model.nodes().iter().filter(|node| node.op.name().ends_with("Pool")) {
+        for fact in model.node_input_facts(node.id)? {
+            let is_empty = fact.shape.as_concrete_finite()?.is_some_and(|dims| dims.contains(&0));
+            ensure!(!is_empty, "{:?} pools a tensor that has no elements", node.name);
+        }
+    }
+    Ok(())
 }
 
 /// A part as a step of the engine's plan.
