@@ -87,4 +87,4 @@ def read(changes: Path | None = None, base: str | None = None) -> Recipe:
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(map(str, first["loc"]))
-        raise UserError(f"{changes}: {key!r}: {first['msg']}; docs/models.md lists the keys") from error
+        raise UserError(f"{changes}: {key!r}: {first['msg']}; docs/training.md lists the keys") from error
