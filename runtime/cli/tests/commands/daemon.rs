@@ -1,6 +1,7 @@
 //! Signals, the service manager, and cameras side by side. No test here needs anything to happen in time.
 
 use std::fs;
+use std::io::ErrorKind;
 use std::os::unix::net::UnixDatagram;
 use std::process::Command;
 use std::time::Duration;
@@ -38,7 +39,13 @@ impl Manager {
     fn messages(&self) -> impl Iterator<Item = String> {
         std::iter::from_fn(|| {
             let mut bytes = [0; 4096];
-            self.0.recv(&mut bytes).ok().map(|length| String::from_utf8_lossy(&bytes[..length]).into())
+            // Under QEMU, the end of another test's child interrupts the wait.
+            loop {
+                match self.0.recv(&mut bytes) {
+                    Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                    result => return result.ok().map(|length| String::from_utf8_lossy(&bytes[..length]).into()),
+                }
+            }
         })
     }
 
