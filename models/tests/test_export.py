@@ -63,13 +63,14 @@ def test_sensornet_gives_an_entropy_for_any_picture(models, dataset):
 
 
 @pytest.mark.parametrize("role", ROLES)
-def test_the_shipped_bundle_was_made_from_the_shipped_weights(dataset, role):
+def test_the_shipped_bundle_was_made_from_the_shipped_weights(forewarn, role):
     network = SensorNet() if role == "sensornet" else EffCNet(10)
     network.load_state_dict(storage.load(MODELS / "weights/cifar10.pt")[role])
     preprocessing = tomllib.loads((SHIPPED / "bundle.toml").read_text())["preprocessing"]
     mean, deviation = torch.tensor([preprocessing["mean"], preprocessing["std"]]).view(2, 3, 1, 1)
     torch.manual_seed(0)
-    inputs = (damage.damage(dataset.validation.pixels[:16]) / 255 - mean) / deviation
+    photos, _ = forewarn.preprocess(MODELS.parent / "runtime/cli/photos", "--size", "32x32")
+    inputs = (torch.cat([photos, photos.flip(3), damage.damage(photos.repeat(6, 1, 1, 1))]) / 255 - mean) / deviation
     with torch.no_grad():
         expected = network.eval()(inputs)
     assert (run(onnx.load(SHIPPED / f"{role}.onnx"), inputs) - expected).square().mean().sqrt() < 0.2 * expected.std()
