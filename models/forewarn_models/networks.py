@@ -9,6 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.flop_counter import FlopCounterMode
 
+from . import fronts
+from .fronts import Front
+
 SIDE = 32
 LEAK = 0.01
 
@@ -121,10 +124,13 @@ class Head(nn.Module):
 class EffCNet(nn.Module):
     """Three stages of dense blocks. It is the task net, ModelNet and, with Concrete dropout, the teacher."""
 
-    def __init__(self, classes: int, blocks: int = 14, dropout: Callable[[], nn.Module] = nn.Identity) -> None:
+    def __init__(
+        self, classes: int, blocks: int = 14, dropout: Callable[[], nn.Module] = nn.Identity, front: Front = "plain"
+    ) -> None:
         super().__init__()
-        channels = 16
-        self.stem = nn.Conv2d(3, channels, 3, padding=1, bias=False)
+        channels = fronts.CHANNELS
+        self.front = front
+        self.stem = fronts.build(front)
         self.standardise = standardise(channels)
         self.body = nn.Sequential()
         for growth in (8, 16, 32):
@@ -136,7 +142,7 @@ class EffCNet(nn.Module):
         self.head = Head(channels, classes)
 
     def inherit(self, weights: Mapping[str, Tensor]) -> None:
-        """Takes the weights of a network that may differ in its dropout."""
+        """Takes the weights of a network that may differ in its dropout. A front of another kind stays as it is."""
         self.load_state_dict(weights, strict=False)
 
     def blocks(self) -> list[Block]:

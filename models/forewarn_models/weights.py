@@ -8,7 +8,7 @@ from pathlib import Path
 
 from torch import Tensor, nn
 
-from . import storage
+from . import fronts, storage
 from .errors import UserError
 from .networks import ConcreteDropout, EffCNet, SensorNet
 
@@ -43,6 +43,8 @@ class Saved:
         weights, dropped = self._weights(role), () if labels == self.labels else ("head.linear", "head.kept")
         if _blocks(weights) != _blocks(network.state_dict()):
             raise UserError(f"{self.path}: its {role} net has another shape; set task.blocks as that run did")
+        if (front := fronts.of(weights)) != network.front:
+            raise UserError(f'{self.path}: its {role} net has another front; set task.front to "{front}"')
         network.inherit({key: value for key, value in weights.items() if not key.startswith(dropped)})
 
     def networks(self) -> Networks:
@@ -50,7 +52,7 @@ class Saved:
 
         def effcnet(role: str, dropout: Callable[[], nn.Module] = nn.Identity) -> EffCNet:
             weights = self._weights(role)
-            network = EffCNet(len(weights["head.linear.bias"]), _blocks(weights), dropout)
+            network = EffCNet(len(weights["head.linear.bias"]), _blocks(weights), dropout, fronts.of(weights))
             network.inherit(weights)
             return network.eval()
 
