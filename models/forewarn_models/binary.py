@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,6 +16,7 @@ from torch import Tensor
 
 from .command import say
 from .errors import UserError
+from .normalisation import Normalisation
 
 CHECKOUT_BUILD = Path(__file__).parents[2] / "target/release/forewarn"
 
@@ -59,6 +61,21 @@ class Forewarn:
             rows = self("preprocess", path.absolute(), *options, "--output", output, partial=True)
             pixels = torch.from_numpy(np.load(output)).permute(0, 3, 1, 2).contiguous()
         return pixels, [json.loads(row) for row in rows.split("\n") if row]
+
+    def bundle(
+        self, out: Path, networks: Mapping[str, Path], labels: list[str], normalise: Normalisation, *options: str
+    ) -> None:
+        """`networks` has an ONNX file for `task`, and perhaps for `sensornet` and `modelnet`."""
+        guards = [f"--{role}={path.absolute()}" for role, path in networks.items() if role != "task"]
+        mean, deviation = (",".join(map(str, values)) for values in (normalise.mean, normalise.deviation))
+        with TemporaryDirectory() as scratch:
+            names = Path(scratch, "labels.txt")
+            names.write_text("\n".join(labels) + "\n", "utf-8")
+            self(
+                "bundle",
+                *(networks["task"].absolute(), *guards, "--labels", names, "--out", out.absolute()),
+                *("--mean", mean, "--std", deviation, "--channels", normalise.channels, *options),
+            )
 
     def infer(self, model: Path, inputs: Tensor) -> Tensor:
         with TemporaryDirectory() as scratch:

@@ -20,8 +20,7 @@ def quantise(networks: Networks, data: Dataset, recipe: Quantisation) -> dict[st
     torch.manual_seed(0)
     clean, others = data.training.pixels[: recipe.pictures].chunk(2)
     samples = data.normalise(torch.cat([clean, damage(others)]))
-    extremes = data.normalise(torch.tensor([0, 255]))
-    bounds = float(extremes.min()), float(extremes.max())
+    bounds = data.normalise.bounds()
     return {
         "task": export.effcnet(networks.task, samples, bounds, recipe.mean_weight, recipe.keep_leak),
         "sensornet": export.sensornet(networks.sensornet, samples, bounds, recipe.mean_weight, len(data.labels)),
@@ -33,16 +32,10 @@ def make_bundle(models: dict[str, onnx.ModelProto], data: Dataset, forewarn: For
     """Returns the calibration's report. A bundle already in `out` stays until the new one is calibrated."""
     with TemporaryDirectory() as name:
         scratch = Path(name)
+        files = {role: scratch / f"{role}.onnx" for role in models}
         for role, model in models.items():
-            onnx.save(model, scratch / f"{role}.onnx")
-        (scratch / "labels.txt").write_text("\n".join(data.labels) + "\n", "utf-8")
-        mean, deviation = (",".join(map(str, values)) for values in data.statistics)
-        forewarn(
-            "bundle",
-            scratch / "task.onnx",
-            *("--sensornet", scratch / "sensornet.onnx", "--modelnet", scratch / "modelnet.onnx"),
-            *("--labels", scratch / "labels.txt", "--mean", mean, "--std", deviation, "--out", scratch / "bundle"),
-        )
+            onnx.save(model, files[role])
+        forewarn.bundle(scratch / "bundle", files, data.labels, data.normalise)
 
         torch.manual_seed(0)
         pixels, names = data.validation.pixels, [data.labels[index] for index in data.validation.classes]

@@ -2,6 +2,7 @@
 
 import logging
 import tomllib
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -14,6 +15,7 @@ from torch import Tensor
 
 from .binary import Forewarn
 from .errors import UserError
+from .normalisation import Normalisation
 
 BATCH = 64
 PER_CHANNEL_OPSET = 13
@@ -24,9 +26,7 @@ class Classifier:
     path: Path
     labels: list[str]
     gives_probabilities: bool
-    mean: list[float]
-    std: list[float]
-    channels: str
+    normalise: Normalisation
     fit: str | dict[str, float]
     channels_last: bool
     is_quantised: bool
@@ -42,17 +42,12 @@ class Classifier:
             bundle / "task.onnx",
             manifest["labels"],
             manifest["scores"] == "probabilities",
-            *(steps["mean"], steps["std"], steps.get("channels", "rgb"), steps["fit"]),
+            Normalisation(tuple(steps["mean"]), tuple(steps["std"]), steps.get("channels", "rgb")),
+            steps["fit"],
             channels_last=_input(graph).type.tensor_type.shape.dim[1].dim_value != 3,
             is_quantised=any(node.op_type == "QuantizeLinear" for node in graph.node),
             guards=[role for role in manifest["networks"] if role != "task"],
         )
-
-    def normalise(self, pixels: Tensor) -> Tensor:
-        """From 8-bit RGB to what the bundle's networks get, channels first."""
-        mean, std = torch.tensor([self.mean, self.std]).view(2, 3, 1, 1)
-        inputs = (pixels / 255).sub_(mean).div_(std)
-        return inputs.flip(1) if self.channels == "bgr" else inputs
 
     def inputs(self, pixels: Tensor) -> Tensor:
         return self.normalise(pixels).permute(0, 2, 3, 1) if self.channels_last else self.normalise(pixels)
@@ -64,17 +59,10 @@ class Classifier:
             raise UserError(f"{self.path}: its scores are not finite; check the model, its mean and its deviation")
         return scores.flatten(1) if self.gives_probabilities else scores.flatten(1).softmax(dim=1)
 
-    def bundle(self, out: Path, forewarn: Forewarn, scratch: Path, *options: str | Path) -> None:
-        (scratch / "labels.txt").write_text("\n".join(self.labels) + "\n", "utf-8")
-        forewarn(
-            "bundle",
-            self.path.absolute(),
-            *("--labels", scratch / "labels.txt", "--channels", self.channels, "--out", out.absolute()),
-            *("--mean", ",".join(map(str, self.mean)), "--std", ",".join(map(str, self.std))),
-            *(("--fit", self.fit) if isinstance(self.fit, str) else ("--crop", str(self.fit["centre"]))),
-            *("--scores", "probabilities" if self.gives_probabilities else "logits"),
-            *options,
-        )
+    def bundle(self, out: Path, guards: Mapping[str, Path], forewarn: Forewarn) -> None:
+        fit = ("--fit", self.fit) if isinstance(self.fit, str) else ("--crop", str(self.fit["centre"]))
+        scores = "probabilities" if self.gives_probabilities else "logits"
+        forewarn.bundle(out, {"task": self.path, **guards}, self.labels, self.normalise, *fit, "--scores", scores)
 
     def quantised(self, samples: Tensor, path: Path, keep_softmax: bool) -> Self:
         """An int8 copy at `path`, with ranges from the 8-bit `samples`.

@@ -27,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     start.add_argument("--from-scratch", action="store_true", help="train class folders as CIFAR is trained")
     parser.add_argument("--unknown", type=Path, metavar="DIR", help="CIFAR-100, as unknown objects to calibrate on")
     arguments = parser.parse_args(argv)
-    return exit_status(lambda: _run(arguments))
+    return exit_status(lambda: _run(arguments), keeps_checkpoints=True)
 
 
 def _run(arguments: argparse.Namespace) -> None:

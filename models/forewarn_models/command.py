@@ -8,7 +8,7 @@ from collections.abc import Callable
 from .errors import UserError
 
 
-def exit_status(work: Callable[[], None]) -> int:
+def exit_status(work: Callable[[], None], keeps_checkpoints: bool = False) -> int:
     """Does the work, and tells of a failure in one line."""
     _keep_freed_memory()
     try:
@@ -17,7 +17,8 @@ def exit_status(work: Callable[[], None]) -> int:
         say(f"error: {error}")
         return 1
     except KeyboardInterrupt:
-        say("stopped; training carries on from its last checkpoint when the same command is run again")
+        if keeps_checkpoints:
+            say("stopped; training carries on from its last checkpoint when the same command is run again")
         return 130
     return 0
 

@@ -13,6 +13,7 @@ from torch import Tensor
 from .binary import Forewarn, Record
 from .errors import UserError
 from .networks import SIDE
+from .normalisation import Normalisation
 
 UNKNOWN = "unknown"
 """The class folder of things that have no label. They are never trained on, and count towards `risk`."""
@@ -47,19 +48,15 @@ class Dataset:
     """The validation pictures' files, if they have any."""
 
     @cached_property
-    def statistics(self) -> tuple[list[float], list[float]]:
-        """The training pixels' mean and deviation in each channel, on the scale 0..1."""
+    def normalise(self) -> Normalisation:
+        """By the training pixels' mean and deviation in each channel."""
         levels, means, deviations = torch.arange(256) / 255, [], []
         for channel in self.training.pixels.unbind(dim=1):
             shares = channel.flatten().bincount(minlength=256) / channel.numel()
             mean = float(shares @ levels)
             means.append(round(mean, 3))
             deviations.append(max(round(float(shares @ (levels - mean) ** 2) ** 0.5, 3), 0.01))
-        return means, deviations
-
-    def normalise(self, pixels: Tensor) -> Tensor:
-        mean, deviation = torch.tensor(self.statistics).view(2, 3, 1, 1)
-        return (pixels / 255 - mean) / deviation
+        return Normalisation(tuple(means), tuple(deviations))
 
     def digest(self) -> str:
         """Names what training depends on."""

@@ -22,6 +22,7 @@ from .networks import SensorNet
 from .recipe import Schedule
 from .storage import Checkpoint
 from .training import Lesson, train
+from .trustnet import entropy
 
 FEWEST_FRAMES = 100
 MOST_FRAMES = 1000
@@ -47,11 +48,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f"--examples must be 0, or from {BATCH} to 100000")
 
     def work() -> None:
-        try:
-            with TemporaryDirectory() as scratch:
-                _run(arguments.bundle, arguments.frames, arguments.out, arguments.examples, Path(scratch))
-        except KeyboardInterrupt:
-            raise SystemExit(130) from None  # no checkpoint is kept to carry on from
+        with TemporaryDirectory() as scratch:
+            _run(arguments.bundle, arguments.frames, arguments.out, arguments.examples, Path(scratch))
 
     return exit_status(work)
 
@@ -72,7 +70,7 @@ def _run(bundle: Path, source: Path, out: Path, examples: int, scratch: Path) ->
     samples = torch.cat([clean, _damaged(others)])
 
     classifier = original = Classifier.of(bundle)
-    kept = {role: bundle.absolute() / f"{role}.onnx" for role in original.guards}
+    kept = {role: bundle / f"{role}.onnx" for role in original.guards}
     if original.is_quantised:
         print("the classifier is quantised already")
     else:
@@ -81,19 +79,17 @@ def _run(bundle: Path, source: Path, out: Path, examples: int, scratch: Path) ->
     if examples:
         kept["sensornet"] = scratch / "sensornet.onnx"
         network = _train_sensornet(classifier, seen, examples, forewarn, scratch)
-        extremes = classifier.normalise(torch.tensor([0, 255]).view(2, 1, 1, 1).expand(2, 3, 1, 1))
-        bounds = float(extremes.min()), float(extremes.max())
+        inputs, bounds = classifier.normalise(samples), classifier.normalise.bounds()
         # Two opinions differ by at most the entropy of two classes.
-        onnx.save(export.sensornet(network, classifier.normalise(samples), bounds, MEAN_WEIGHT, 2), kept["sensornet"])
+        onnx.save(export.sensornet(network, inputs, bounds, MEAN_WEIGHT, 2), kept["sensornet"])
         _report_warnings(classifier, kept["sensornet"], held, forewarn)
-    classifier.bundle(out, forewarn, scratch, *(word for role, path in kept.items() for word in (f"--{role}", path)))
+    classifier.bundle(out, kept, forewarn)
     print(f"wrote {out}; now run `forewarn calibrate {out} --data PATH` on other frames")
 
 
 def added_entropy(clean: Tensor, damaged: Tensor) -> Tensor:
     """How far damage moves the classifier's probabilities, in nats from 0 to ln 2: their Jensen-Shannon divergence."""
-    entropy = torch.special.entr
-    return (entropy((clean + damaged) / 2) - (entropy(clean) + entropy(damaged)) / 2).sum(dim=1, keepdim=True)
+    return (entropy((clean + damaged) / 2) - (entropy(clean) + entropy(damaged)) / 2)[:, None]
 
 
 def _noise(sigma: float | Tensor, x: Tensor) -> Tensor:

@@ -5,8 +5,10 @@ import json
 import pytest
 from conftest import LABELS, tinted, write_cifar10
 
-from forewarn_models import data
+from forewarn_models import data, guard
+from forewarn_models.binary import Forewarn
 from forewarn_models.cli import main
+from forewarn_models.evaluation import cli as evaluate
 
 
 def test_class_folders_become_a_calibrated_bundle_that_the_daemon_runs(tmp_path, recipe_file, forewarn, capsys):
@@ -44,3 +46,16 @@ def test_what_is_missing_is_named_in_one_line_before_training(tmp_path, recipe_f
     (line,) = capsys.readouterr().err.splitlines()
     assert str(absent) in line
     assert not (tmp_path / "bundle").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "options", "resumes"),
+    [(main, "", True), (guard.main, "--frames f", False), (evaluate.main, "--unknown u --bundle b --weights w", False)],
+)
+def test_ctrl_c_speaks_of_checkpoints_only_where_they_are_kept(monkeypatch, capsys, command, options, resumes):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Forewarn, "find", interrupt)
+    assert command(["data", "--out", "out", *options.split()]) == 130
+    assert ("checkpoint" in capsys.readouterr().err) == resumes

@@ -70,7 +70,10 @@ def test_a_float_classifier_comes_out_in_int8_with_a_sensornet_that_warns(desk, 
 def test_training_normalises_as_the_daemon_does(desk, forewarn):
     pixels, _ = forewarn.preprocess(desk / "few", "--bundle", "float", "--pixels")
     inputs, _ = forewarn.preprocess(desk / "few", "--bundle", "float")
-    torch.testing.assert_close(Classifier.of(desk / "float").normalise(pixels), inputs)
+    normalise = Classifier.of(desk / "float").normalise
+    torch.testing.assert_close(normalise(pixels), inputs)
+    assert normalise.bounds() == pytest.approx((-0.3 / 0.3, 0.7 / 0.3))
+    assert normalise(pixels.to("meta")).is_meta
 
 
 @pytest.mark.parametrize(("frames", "out", "cause"), [("few", "int8", "only 99"), ("frames", "float/", "be lost")])
