@@ -21,6 +21,11 @@ def chance(probability: float, x: Tensor) -> Tensor:
     return between(0, 1, x) < probability
 
 
+def lots(count: int) -> Tensor:
+    """Uniform in 0..1, but evenly spaced: any span gets its share to within one, so a GPU meets few sizes of batch."""
+    return (torch.randperm(count) + torch.rand(())) / count
+
+
 def to_pixels(x: Tensor) -> Tensor:
     return (x.clamp(0, 1) * 255).round().to(torch.uint8)
 
@@ -59,6 +64,10 @@ def _turned(columns: Tensor, rows: Tensor, angle: Tensor) -> tuple[Tensor, Tenso
 
 def _sometimes_grey(colours: Tensor, probability: float) -> Tensor:
     return torch.where(chance(probability, colours), colours[:, :1], colours)
+
+
+def gaussian(deviation: Tensor | float, x: Tensor) -> Tensor:
+    return x + deviation * torch.randn_like(x)
 
 
 def noise(x: Tensor) -> Tensor:
@@ -103,7 +112,7 @@ def exposure(x: Tensor) -> Tensor:
     """Darkness with the noise that it brings, glare, and lost contrast."""
     gain = between(-2, 1.1, x).exp()
     lift = (1 - gain).clamp(min=0.2) * between(-1, 1, x).clamp(min=0)
-    return x * gain + lift + torch.randn_like(x) * between(-0.01, 0.025, x).clamp(min=0)
+    return gaussian(between(-0.01, 0.025, x).clamp(min=0), x * gain + lift)
 
 
 def warps(x: Tensor) -> Tensor:
@@ -155,14 +164,21 @@ def deal(x: Tensor, kinds: Sequence[Damage], choices: Tensor) -> Tensor:
     x = x.clone()
     for kind in dict.fromkeys(kinds):
         chosen = torch.isin(choices, torch.tensor([index for index, other in enumerate(kinds) if other is kind]))
-        if chosen.any():
-            x[chosen] = kind(x[chosen]).clamp(0, 1)
+        if len(places := chosen.nonzero().flatten()):
+            x[places] = kind(x[places]).clamp(0, 1)
     return x
 
 
 def damage(pixels: Tensor) -> Tensor:
     """Gives 8-bit pictures one family's damage each, and a quarter of them a second."""
     x = pixels / 255
-    for odds in (1, 4):
-        x = deal(x, FAMILIES, torch.randint(odds * len(FAMILIES), (len(x),)))
+    with x.device:
+        for odds in (1, 4):
+            x = deal(x, FAMILIES, (lots(len(x)) * odds * len(FAMILIES)).long())
     return to_pixels(x)
+
+
+def noisy(greatest: float, pixels: Tensor) -> Tensor:
+    """Gives 8-bit pictures Gaussian noise, each of its own deviation up to `greatest`."""
+    with pixels.device:
+        return to_pixels(gaussian(between(0, greatest, pixels), pixels / 255))

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from . import outliers, weights
-from .damage import damage, to_pixels
+from .damage import damage, noisy
 from .data import Dataset
 from .networks import ConcreteDropout, EffCNet, SensorNet
 from .recipe import ModelStudent, Recipe, SensorStudent
@@ -71,7 +71,7 @@ def _train_sensornet(teacher: _Teacher, recipe: SensorStudent) -> SensorNet:
     torch.manual_seed(0)
     sensornet = SensorNet()
     clean = teacher.data.training[: recipe.pictures].pixels
-    pixels = to_pixels(clean / 255 + recipe.noise * torch.rand(len(clean), 1, 1, 1) * torch.randn(clean.shape))
+    pixels = noisy(recipe.noise, clean)
     others = round(recipe.other_damage * len(clean))
     pixels[:others] = damage(clean[:others])
     asked = teacher.checkpoint.then("sensornet-targets", len(pixels), recipe.noise, others)

@@ -11,11 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torchvision.transforms.v2.functional import gaussian_blur, to_image, to_pil_image
 
-from ..damage import Damage, between, convolve, resample, to_pixels
-
-
-def noise(sigma: float, x: Tensor) -> Tensor:
-    return x + sigma * torch.randn_like(x)
+from ..damage import Damage, between, convolve, gaussian, resample, to_pixels
 
 
 def rotation(degrees: float, x: Tensor) -> Tensor:
@@ -27,10 +23,10 @@ def _salt_and_pepper(x: Tensor) -> Tensor:
 
 
 STREAM: dict[str, Damage] = {
-    **{f"noise {sigma}": partial(noise, sigma) for sigma in (0.05, 0.1, 0.15)},
+    **{f"noise {sigma}": partial(gaussian, sigma) for sigma in (0.05, 0.1, 0.15)},
     **{f"rotation {degrees}°": partial(rotation, degrees) for degrees in (20, 40, 60)},
     "blur": lambda x: gaussian_blur(x, 9, 1.0),
-    "darkness": lambda x: noise(0.015, 0.2 * x),
+    "darkness": lambda x: gaussian(0.015, 0.2 * x),
     "salt and pepper": _salt_and_pepper,
 }
 """Training's families can draw each of these."""

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .. import plots
-from ..damage import to_pixels
+from ..damage import gaussian, to_pixels
 from ..data import Pictures
 from ..networks import counts
 from ..weights import Networks
@@ -18,7 +18,7 @@ from .judge import Judge
 from .measures import Scores, table
 
 SWEEPS: dict[str, tuple[Callable[[float, Tensor], Tensor], list[float]]] = {
-    "noise, deviation": (kinds.noise, [0, 0.025, 0.05, 0.075, 0.1, 0.125, 0.15]),
+    "noise, deviation": (gaussian, [0, 0.025, 0.05, 0.075, 0.1, 0.125, 0.15]),
     "rotation, degrees": (kinds.rotation, [0, 10, 20, 30, 40, 50, 60]),
 }
 SAMPLES = 5
