@@ -92,10 +92,6 @@ def added_entropy(clean: Tensor, damaged: Tensor) -> Tensor:
     return (entropy((clean + damaged) / 2) - (entropy(clean) + entropy(damaged)) / 2)[:, None]
 
 
-def _noise(sigma: float | Tensor, x: Tensor) -> Tensor:
-    return x + sigma * torch.randn_like(x)
-
-
 def _blur(sigma: float | Tensor, x: Tensor) -> Tensor:
     reach = min(math.ceil(3 * float(torch.as_tensor(sigma).max())), min(x.shape[2:]) - 1)
     axis = torch.arange(-reach, reach + 1)
@@ -104,7 +100,7 @@ def _blur(sigma: float | Tensor, x: Tensor) -> Tensor:
 
 
 def _darkness(gain: float | Tensor, x: Tensor) -> Tensor:
-    return _noise(damage.between(-0.01, 0.02, x).clamp(min=0), gain * x)
+    return damage.gaussian(damage.between(-0.01, 0.02, x).clamp(min=0), gain * x)
 
 
 def _damaged(pixels: Tensor) -> Tensor:
@@ -114,7 +110,7 @@ def _damaged(pixels: Tensor) -> Tensor:
         return lambda x: trouble(damage.between(math.log(low), math.log(high), x).exp(), x)
 
     common = [
-        drawn(_noise, 0.01, 0.25),
+        drawn(damage.gaussian, 0.01, 0.25),
         drawn(_blur, 0.5, max(min(pixels.shape[2:]) / 28, 2)),
         drawn(_darkness, 0.02, 0.7),
     ]
@@ -158,7 +154,7 @@ def _report_agreement(exact: Tensor, rounded: Tensor) -> None:
 def _trials(side: int) -> dict[str, damage.Damage]:
     blurs = [round(max(side * share, least), 1) for share, least in ((0.005, 0.5), (0.012, 0.8), (0.024, 1.2))]
     return {
-        **{f"noise {sigma}": partial(_noise, sigma) for sigma in (0.03, 0.08, 0.15)},
+        **{f"noise {sigma}": partial(damage.gaussian, sigma) for sigma in (0.03, 0.08, 0.15)},
         **{f"blur {sigma} px": partial(_blur, sigma) for sigma in blurs},
         **{f"light {gain:.0%}": partial(_darkness, gain) for gain in (0.5, 0.2, 0.05)},
     }
