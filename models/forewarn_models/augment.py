@@ -1,15 +1,18 @@
 """What happens to a batch of 8-bit pictures on its way into training."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 from torchvision.transforms.v2 import AutoAugment, AutoAugmentPolicy, InterpolationMode
 
-from .damage import damage
+from .damage import between, chance, damage, field, lots, to_pixels
 from .recipe import Schedule
 
 _AUTOAUGMENT = AutoAugment(AutoAugmentPolicy.CIFAR10, InterpolationMode.BILINEAR, fill=128)
 _PICTURES_A_POLICY = 6
+_MOST_POLICIES = 40
 
 
 def move(pixels: Tensor, flipped: Tensor, schedule: Schedule) -> Tensor:
@@ -20,17 +23,35 @@ def move(pixels: Tensor, flipped: Tensor, schedule: Schedule) -> Tensor:
         return pixels
     height, width = pixels.shape[2:]
     views = F.pad(pixels, [schedule.shift] * 4, mode="reflect").unfold(2, height, 1).unfold(3, width, 1)
-    rows, columns = torch.randint(2 * schedule.shift + 1, (2, len(pixels)))
-    return views[torch.arange(len(pixels)), :, rows, columns]
+    rows, columns = torch.randint(2 * schedule.shift + 1, (2, len(pixels)), device=pixels.device)
+    return views[torch.arange(len(pixels), device=pixels.device), :, rows, columns]
+
+
+def mix(share: float, pixels: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """Blends a `share` of the pictures with others, evenly or in patches, and their target probabilities likewise."""
+    with pixels.device:
+        chosen = (lots(len(pixels)) < share).nonzero().flatten()
+        if not len(chosen):
+            return pixels, targets
+        x, own = pixels[chosen] / 255, targets[chosen]
+        patches = (8 * (field(x, 2.5) - between(0, 1.2, x))).sigmoid()
+        mask = torch.where(chance(0.5, x), between(0, 0.5, x), patches)
+    return (
+        pixels.index_copy(0, chosen, to_pixels(x.lerp(x.roll(1, dims=0), mask))),
+        targets.index_copy(0, chosen, own.lerp(own.roll(1, dims=0), mask.mean(dim=(2, 3)))),
+    )
 
 
 def alter(pixels: Tensor, schedule: Schedule) -> Tensor:
     """Damages a share of the pictures, and puts another through AutoAugment's CIFAR-10 policy (Cubuk et al., 2019)."""
-    pixels, draw = pixels.clone(), torch.rand(len(pixels))
-    damaged = draw < schedule.damage
-    pixels[damaged] = damage(pixels[damaged])
-    augmented = (~damaged & (draw < schedule.damage + schedule.autoaugment)).nonzero().flatten()
-    for few in augmented[torch.randperm(len(augmented))].split(_PICTURES_A_POLICY) if len(augmented) else ():
+    pixels, draw = pixels.clone(), lots(len(pixels))
+    order = draw.argsort().to(pixels.device)
+    damaged, altered = (
+        int((draw < share).sum()) for share in (schedule.damage, schedule.damage + schedule.autoaugment)
+    )
+    pixels[order[:damaged]] = damage(pixels[order[:damaged]])
+    policies = min(math.ceil((altered - damaged) / _PICTURES_A_POLICY), _MOST_POLICIES)
+    for few in order[damaged:altered].tensor_split(policies) if policies else ():
         pixels[few] = _AUTOAUGMENT(pixels[few])
     return pixels
 

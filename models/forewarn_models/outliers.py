@@ -4,9 +4,8 @@ import math
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from .damage import Damage, between, chance, deal, field, resample, to_pixels
+from .damage import Damage, between, chance, deal, field, lots, resample, to_pixels
 
 
 def _turned(x: Tensor) -> Tensor:
@@ -38,8 +37,9 @@ def _lump(x: Tensor) -> Tensor:
 KINDS: list[Damage] = [_turned, _turned, _turned, _turned, _recoloured, _melted, _collage, _lump, _lump]
 
 
-def mix_in(share: float, classes: int, pixels: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-    """Makes a `share` of the pictures into outliers. The targets become probabilities, which for those are even."""
-    made = torch.rand(len(pixels)) < share
-    pixels = to_pixels(deal(pixels / 255, KINDS, torch.randint(len(KINDS), (len(pixels),)).where(made, -1)))
-    return pixels, torch.where(made[:, None], 1 / classes, F.one_hot(targets, classes).float())
+def mix_in(share: float, pixels: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """Makes a `share` of the pictures into outliers. Their targets, which are probabilities, become even."""
+    with pixels.device:
+        choices = (lots(len(pixels)) / share * len(KINDS)).long()
+        pixels = to_pixels(deal(pixels / 255, KINDS, choices))
+    return pixels, torch.where(choices[:, None] < len(KINDS), 1 / targets.shape[1], targets)

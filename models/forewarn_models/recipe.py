@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
 
 from .errors import UserError
+from .fronts import Front
 from .networks import SIDE
 
 NAMED = {path.stem: path for path in Path(__file__).with_name("recipes").glob("*.toml")}
@@ -35,7 +36,25 @@ class Schedule(Table):
     damage: Share = 0
 
 
-class Task(Schedule):
+class Labelled(Schedule):
+    """How a network is trained on the labels."""
+
+    mixing: Share = 0
+    outliers: Annotated[float, Field(ge=0, lt=1)] = 0
+
+
+class Mentor(Labelled):
+    width: Annotated[int, Field(ge=1, le=256)]
+
+
+class Pupil(Labelled):
+    mentored: bool
+
+
+class Task(Pupil):
+    front: Front = "plain"
+    noise: NonNegativeFloat = 0
+    seed: Annotated[int, Field(ge=0, lt=1 << 31)] = 0
     blocks: Annotated[int, Field(ge=1, le=64)]
     dropout: Annotated[float, Field(ge=0, lt=1)]
 
@@ -55,8 +74,8 @@ class SensorStudent(Student):
     undamaged: Share
 
 
-class ModelStudent(Student):
-    outliers: Annotated[float, Field(ge=0, lt=1)]
+class ModelStudent(Student, Pupil):
+    from_task: bool
 
 
 class Quantisation(Table):
@@ -66,6 +85,7 @@ class Quantisation(Table):
 
 
 class Recipe(Table):
+    mentor: Mentor
     task: Task
     teacher: Teacher
     sensornet: SensorStudent
@@ -73,13 +93,18 @@ class Recipe(Table):
     quantisation: Quantisation
 
 
-def read(changes: Path | None = None, base: str | None = None) -> Recipe:
-    """The default recipe or that named `base`, with the keys replaced that `changes` has: a file, or else a name."""
-    tables = read(NAMED[base]).model_dump() if base else tomllib.loads(NAMED["default"].read_text())
-    if changes and not changes.is_file():
+def read(changes: Path | None = None, base: str = "default") -> Recipe:
+    """The recipe named `base`, with the keys replaced that `changes` has: a file, which may name its base, or a name."""
+    changes = changes or NAMED[base]
+    if not changes.is_file():
         changes = NAMED.get(str(changes), changes)
     try:
-        for name, table in tomllib.loads(changes.read_text("utf-8-sig") if changes else "").items():
+        own = tomllib.loads(changes.read_text("utf-8-sig"))
+        base = str(own.pop("base", "default" if changes == NAMED[base] else base))
+        if base not in NAMED:
+            raise UserError(f"{changes}: 'base': {base!r} is none of {', '.join(sorted(NAMED))}")
+        tables = {} if changes == NAMED["default"] else read(base=base).model_dump()
+        for name, table in own.items():
             tables[name] = tables.get(name, {}) | table if isinstance(table, dict) else table
         return Recipe.model_validate(tables)
     except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:

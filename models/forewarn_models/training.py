@@ -1,15 +1,18 @@
 """The one training loop. Killed at any moment, it resumes to the weights it would have reached."""
 
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from . import augment, fused, team
+from . import augment, fused, gpu, team
 from .errors import UserError
+from .muon import Muon
 from .networks import Head
 from .recipe import Schedule
 from .storage import Checkpoint
@@ -17,6 +20,11 @@ from .team import DEVICE
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 """From a batch's outputs and targets to a number."""
+
+GPU_LOAD = 48 << 20
+"""A GPU prepares the batches of this many bytes of pixels at once."""
+_STEPS_A_LOOK = 32
+"""Looking at the loss waits for the GPU."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,8 @@ class Lesson:
     """From 8-bit pictures to the network's inputs."""
     rewrite: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]] = lambda pixels, targets: (pixels, targets)
     """Changes a batch's pictures and targets together."""
+    relabel: Callable[[Tensor, Tensor], Tensor] = lambda inputs, targets: targets
+    """Changes the targets once the network's inputs are final."""
 
 
 def forward(network: nn.Module, inputs: Tensor) -> Tensor:
@@ -37,8 +47,10 @@ def forward(network: nn.Module, inputs: Tensor) -> Tensor:
     if effcnet := fused.served(network, inputs):
         return fused.forward(effcnet, inputs)
     native = torch.cuda.is_bf16_supported(False) if DEVICE.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
-    with torch.autocast(DEVICE.type, torch.bfloat16, enabled=native):
-        return network(inputs.contiguous(memory_format=torch.channels_last)).float()
+    inputs = inputs.contiguous(memory_format=torch.channels_last)
+    with torch.autocast(DEVICE.type, torch.bfloat16, enabled=native, cache_enabled=False):
+        effcnet = gpu.served(network, inputs)
+        return (gpu.forward(effcnet, inputs) if effcnet else network(inputs)).float()
 
 
 def train(network: nn.Module, lesson: Lesson, schedule: Schedule, checkpoint: Checkpoint) -> None:
@@ -52,27 +64,38 @@ def train(network: nn.Module, lesson: Lesson, schedule: Schedule, checkpoint: Ch
         done, states = saved
         for part, state in zip(stateful, states, strict=True):
             part.load_state_dict(state)
+    # A replayed step reads its rates from the device.
+    rates = [(group, optimiser.defaults["lr"]) for optimiser in optimisers for group in optimiser.param_groups]
+    for group, _ in rates:
+        group["lr"] = torch.zeros((), device=DEVICE)
 
+    def learn(inputs: Tensor, targets: Tensor) -> Tensor:
+        error = lesson.loss(forward(network, inputs), targets)
+        network.zero_grad()
+        error.backward()
+        team.average([error.detach(), *(p.grad for p in network.parameters() if p.grad is not None)])
+        for optimiser in optimisers:
+            optimiser.step()
+        return error.detach()
+
+    take_step = gpu.Replayed(learn) if DEVICE.type == "cuda" and team.SIZE == 1 else learn
     steps = math.ceil(schedule.epochs * _steps_per_epoch(lesson, schedule))
     with _progress(checkpoint.name, done, steps) as bar:
-        for step in bar:
+        for step, (inputs, targets) in zip(bar, _batches(lesson, schedule, done), strict=False):
             progress = (step + 0.5) / steps
-            inputs, targets = _batch(lesson, schedule, step)
-            error = lesson.loss(forward(network, augment.shrink(inputs, schedule, progress)), targets.to(DEVICE))
-            network.zero_grad()
-            error.backward()
-            team.average([error.detach(), *(p.grad for p in network.parameters() if p.grad is not None)])
-            if not error.isfinite():
-                raise UserError(f"{checkpoint.name}: training diverged at step {step}; lower its rates in the recipe")
-            for optimiser in optimisers:
-                for group in optimiser.param_groups:
-                    group["lr"] = optimiser.defaults["lr"] * _rate_factor(progress)
-                optimiser.step()
+            for group, rate in rates:
+                group["lr"].fill_(rate * _rate_factor(progress))
+            torch.manual_seed(-1 - step * team.SIZE - team.RANK)
+            error = take_step(augment.shrink(inputs, schedule, progress), targets)
             for head in heads:
                 head.prune(progress)
 
-            bar.set_postfix(loss=f"{error.item():.3f}", refresh=False)
-            if checkpoint.is_due(final=step + 1 == steps):
+            is_due = checkpoint.is_due(final=step + 1 == steps)
+            if is_due or step % _STEPS_A_LOOK == 0:
+                if not error.isfinite():
+                    raise UserError(f"{checkpoint.name}: training diverged by step {step}; lower the recipe's rates")
+                bar.set_postfix(loss=f"{error.item():.3f}", refresh=False)
+            if is_due:
                 checkpoint.save((step + 1, [part.state_dict() for part in stateful]))
     network.eval()
 
@@ -87,7 +110,7 @@ def mean_prediction(
     teacher: nn.Module, pixels: Tensor, normalise: Callable[[Tensor], Tensor], samples: int, checkpoint: Checkpoint
 ) -> Tensor:
     """`sample` for many pictures."""
-    batches = pixels.split(16)
+    batches = pixels.split(16 if DEVICE.type == "cpu" else 1024)
     means: list[Tensor] = checkpoint.load() or []
     for step in _progress(checkpoint.name, len(means), len(batches)):
         torch.manual_seed(step)
@@ -101,15 +124,28 @@ def _steps_per_epoch(lesson: Lesson, schedule: Schedule) -> int:
     return max(len(lesson.targets) // schedule.batch, 1)
 
 
-def _batch(lesson: Lesson, schedule: Schedule, step: int) -> tuple[Tensor, Tensor]:
-    """This process's share. All chance is drawn from the step's number, so a checkpoint needs no generator's state."""
-    epoch, place = divmod(step, _steps_per_epoch(lesson, schedule))
-    order = torch.randperm(len(lesson.targets), generator=torch.Generator().manual_seed(epoch))
-    chosen = order[place * schedule.batch :][: schedule.batch][team.RANK :: team.SIZE]
-    torch.manual_seed(step * team.SIZE + team.RANK)
-    pixels = augment.move(lesson.pixels[chosen], (chosen + epoch) % 2 == 1, schedule)
-    pixels, targets = lesson.rewrite(pixels, lesson.targets[chosen])
-    return lesson.normalise(augment.alter(pixels, schedule)), targets
+def _batches(lesson: Lesson, schedule: Schedule, first: int) -> Iterator[tuple[Tensor, Tensor]]:
+    """This process's share of each, from step `first`.
+
+    All chance is drawn from the steps' numbers, so a checkpoint needs no generator's state.
+    """
+    count = max(GPU_LOAD // (schedule.batch * lesson.pixels[0].numel()), 1) if DEVICE.type == "cuda" else 1
+    all_pixels, all_targets = lesson.pixels.to(DEVICE), lesson.targets.to(DEVICE)
+
+    @lru_cache(1)
+    def order(epoch: int) -> Tensor:
+        return torch.randperm(len(all_targets), generator=torch.Generator().manual_seed(epoch)).to(DEVICE)
+
+    for start in itertools.count(first - first % count, count):
+        places = [divmod(step, _steps_per_epoch(lesson, schedule)) for step in range(start, start + count)]
+        shares = [order(epoch)[at * schedule.batch :][: schedule.batch][team.RANK :: team.SIZE] for epoch, at in places]
+        flipped = torch.cat([(share + epoch) % 2 == 1 for share, (epoch, _) in zip(shares, places, strict=True)])
+        chosen = torch.cat(shares)
+        torch.manual_seed(start * team.SIZE + team.RANK)
+        pixels, targets = lesson.rewrite(augment.move(all_pixels[chosen], flipped, schedule), all_targets[chosen])
+        inputs = lesson.normalise(augment.alter(pixels, schedule))
+        batches = zip(inputs.chunk(count), lesson.relabel(inputs, targets).chunk(count), strict=True)
+        yield from itertools.islice(batches, max(first - start, 0), None)
 
 
 def _progress(name: str, done: int, steps: int) -> "tqdm[int]":
@@ -117,14 +153,14 @@ def _progress(name: str, done: int, steps: int) -> "tqdm[int]":
 
 
 def _optimisers(network: nn.Module, schedule: Schedule) -> list[torch.optim.Optimizer]:
-    """Muon for matrices and AdamW for the rest. Gains, biases and dropout rates do not decay."""
-    matrices = [p for p in network.parameters() if p.ndim == 2]
-    filters = [p for p in network.parameters() if p.ndim > 2]
-    others = [p for p in network.parameters() if p.ndim < 2]
+    """Muon for matrices and wide filters, and AdamW for the rest. Gains, biases and dropout rates do not decay."""
+    matrices, filters, others = (list[Tensor]() for _ in range(3))
+    for p in network.parameters():
+        (others if p.ndim < 2 else matrices if p.ndim == 2 or p.shape[1] >= 32 else filters).append(p)
     groups = [{"params": filters, "weight_decay": schedule.weight_decay}, {"params": others, "weight_decay": 0}]
     return [
-        torch.optim.Muon(matrices, schedule.muon_rate, schedule.weight_decay, momentum=0.9),
-        torch.optim.AdamW(groups, schedule.adam_rate, betas=(0.9, 0.99), fused=True),
+        Muon(matrices, schedule.muon_rate, schedule.weight_decay),
+        torch.optim.AdamW(groups, schedule.adam_rate, betas=(0.9, 0.99), fused=True, capturable=True),
     ]
 
 

@@ -5,10 +5,11 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
-from . import outliers, weights
+from . import weights
+from .school import School
 from .damage import damage, noisy
 from .data import Dataset
 from .networks import ConcreteDropout, EffCNet, SensorNet
@@ -20,18 +21,13 @@ from .weights import Networks
 
 def train_all(data: Dataset, recipe: Recipe, work: Path, start: Path | None = None) -> Networks:
     """Keeps checkpoints in `work`. The networks start from the weights in `start`, if given."""
-    classes, blocks = len(data.labels), recipe.task.blocks
+    school = School(data, recipe.mentor, work, weights.read(start) if start else None)
+    task, trained = school.task(recipe.task)
+
     labelled = Lesson(data.training.pixels, data.training.classes, F.cross_entropy, data.normalise)
-    saved = weights.read(start) if start else None
-
-    torch.manual_seed(0)
-    task = EffCNet(classes, blocks, partial(nn.Dropout2d, recipe.task.dropout) if recipe.task.dropout else nn.Identity)
-    if saved:
-        saved.load("task", task, data.labels)
-    trained = Checkpoint(work, "task", data.digest(), saved and saved.digest, recipe.task)
-    train(task, labelled, recipe.task, trained)
-
-    network = EffCNet(classes, blocks, partial(ConcreteDropout, recipe.teacher.dropout))
+    network = EffCNet(
+        len(data.labels), recipe.task.blocks, partial(ConcreteDropout, recipe.teacher.dropout), task.front
+    )
     network.inherit(task.state_dict())
     taught = trained.then("teacher", recipe.teacher)
     train(
@@ -41,16 +37,7 @@ def train_all(data: Dataset, recipe: Recipe, work: Path, start: Path | None = No
 
     sensornet = _train_sensornet(teacher, recipe.sensornet)
     if recipe.modelnet.outliers:
-        torch.manual_seed(0)
-        modelnet = EffCNet(classes, blocks)
-        if saved:
-            saved.load("modelnet", modelnet, data.labels)
-        else:
-            modelnet.inherit(task.state_dict())
-        some = data.training[: recipe.modelnet.pictures]
-        mix_in = partial(outliers.mix_in, recipe.modelnet.outliers, classes)
-        lesson = replace(labelled, pixels=some.pixels, targets=some.classes, rewrite=mix_in)
-        train(modelnet, lesson, recipe.modelnet, trained.then("modelnet", recipe.modelnet))
+        modelnet = school.modelnet(recipe.modelnet, task, trained)
     else:
         modelnet = _distil_modelnet(teacher, recipe.modelnet)
     return Networks(task.cpu(), network.cpu(), sensornet.cpu(), modelnet.cpu())
@@ -83,7 +70,7 @@ def _train_sensornet(teacher: _Teacher, recipe: SensorStudent) -> SensorNet:
 
 
 def _distil_modelnet(teacher: _Teacher, recipe: ModelStudent) -> EffCNet:
-    modelnet = EffCNet(len(teacher.data.labels), len(teacher.network.blocks()) // 3)
+    modelnet = EffCNet(len(teacher.data.labels), len(teacher.network.blocks()) // 3, front=teacher.network.front)
     modelnet.inherit(teacher.network.state_dict())
     pixels = teacher.data.training[: recipe.pictures].pixels
     asked = teacher.checkpoint.then("modelnet-targets", len(pixels))

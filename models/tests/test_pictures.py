@@ -45,7 +45,7 @@ def test_pictures_are_mirrored_and_shifted_by_up_to_the_limit():
 
 def test_outliers_and_no_others_have_even_targets(dataset):
     torch.manual_seed(0)
-    pixels, targets = outliers.mix_in(0.4, 3, dataset.training.pixels, dataset.training.classes)
+    pixels, targets = outliers.mix_in(0.4, dataset.training.pixels, torch.eye(3)[dataset.training.classes])
     made = (pixels != dataset.training.pixels).flatten(1).any(dim=1)
     assert 0.3 < made.float().mean() < 0.5
     assert torch.equal(targets[made], torch.full_like(targets[made], 1 / 3))

@@ -57,7 +57,7 @@ def test_a_run_killed_again_and_again_while_saving_ends_the_same(dataset, brief,
             break
         except Killed:
             torch.seed()
-    assert len(interrupted) == 5, "every stage is interrupted"
+    assert len(interrupted) == 6, "every stage is interrupted"
     for role, network in vars(expected).items():
         torch.testing.assert_close(getattr(resumed, role).state_dict(), network.state_dict(), rtol=0, atol=0)
 
@@ -71,7 +71,7 @@ def test_a_change_repeats_just_the_stages_that_depend_on_it(dataset, brief, tmp_
     everything = new_stages(dataset, brief)
     assert new_stages(dataset, brief) == set()
     assert new_stages(dataset, changed(brief, "sensornet", noise=0.2)) == {"sensornet-targets", "sensornet"}
-    assert new_stages(dataset, changed(brief, "teacher", samples=1)) == everything - {"task", "modelnet"}
+    assert new_stages(dataset, changed(brief, "teacher", samples=1)) == everything - {"mentor", "task", "modelnet"}
     assert new_stages(dataclasses.replace(dataset, training=dataset.training[1:]), brief) == everything
 
 
