@@ -9,6 +9,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from .fronts import Hybrid
 from .networks import LEAK, Activation, Block, EffCNet, SensorNet, Transition
 from .qdq import Bounds, Graph, Value
 
@@ -27,9 +28,14 @@ def effcnet(network: EffCNet, samples: Tensor, bounds: Bounds, mean_weight: floa
         gain[: len(owed_gain)], shift[: len(owed_shift)] = owed_gain, owed_shift
         return graph.activation(x, layer.weight * gain, layer.weight * shift + layer.bias, LEAK, keep_leak)
 
-    pieces = [standardised(graph.input(samples, bounds), network.stem.weight, 0, network.standardise)]
-    # A pool has no weights to fold a transition's standardising into, so the pooled channels' readers apply it.
-    owed_gain, owed_shift = torch.ones(0), torch.zeros(0)
+    # Counts and pools have no weights to fold their standardising into, so their channels' readers apply it.
+    picture, stem = graph.input(samples, bounds), network.stem
+    if isinstance(stem, Hybrid):
+        pieces = [graph.counts(picture, *counter) for counter in stem.counters()]
+        owed_gain, owed_shift = _affine(network.standardise)
+    else:
+        pieces = [standardised(picture, stem.weight, 0, network.standardise)]
+        owed_gain, owed_shift = torch.ones(0), torch.zeros(0)
     for layer in network.body:
         if isinstance(layer, Block):
             x = graph.depthwise(activated(layer.activation, keep_leak), layer.depthwise.weight, _bias(layer.depthwise))

@@ -58,6 +58,18 @@ class Graph:
         integers, scale = rounding.compensated(weight.flatten(1) * units, covariance, self._mean_weight)
         return self._convolve(x, weight, bias, integers, scale, units, relu, stride)
 
+    def counts(self, x: Value, weight: Tensor, bias: float, lowest: int) -> Value:
+        """A convolution rounded to the 256 whole numbers from `lowest` up, which is all that quantising it does."""
+        side = weight.shape[2]
+        integers, scale = rounding.nearest(weight.flatten(1) * x.unit.repeat_interleave(side * side))
+        integers, biases = integers.reshape(weight.shape), torch.full_like(scale, bias)
+        convolve = partial(F.conv2d, bias=biases, padding=side // 2)
+        exact = convolve(x.exact, weight).round().clamp(lowest, lowest + 255)
+        rounded = convolve(x.rounded / _channels(x.unit), integers * scale.view(-1, 1, 1, 1))
+        inputs: list[str | Tensor] = [x.name, self._weight(integers, scale), biases]
+        name = self._node("Conv", inputs, kernel_shape=[side] * 2, pads=[side // 2] * 4)
+        return self._quantise(Value(name, exact, rounded, torch.ones_like(scale)), (lowest, lowest + 255))
+
     def depthwise(self, x: Value, weight: Tensor, bias: Tensor) -> Value:
         units = x.unit[:, None]
         return self._convolve(x, weight, bias, *rounding.single_run(weight.flatten(1) * units), units, relu=False)
