@@ -71,11 +71,9 @@ class Forewarn:
         with TemporaryDirectory() as scratch:
             names = Path(scratch, "labels.txt")
             names.write_text("\n".join(labels) + "\n", "utf-8")
-            self(
-                "bundle",
-                *(networks["task"].absolute(), *guards, "--labels", names, "--out", out.absolute()),
-                *("--mean", mean, "--std", deviation, "--channels", normalise.channels, *options),
-            )
+            steps = ("--mean", mean, "--std", deviation, "--channels", normalise.channels)
+            task = networks["task"].absolute()
+            self("bundle", task, *guards, "--labels", names, *steps, *options, "--out", out.absolute())
 
     def infer(self, model: Path, inputs: Tensor) -> Tensor:
         with TemporaryDirectory() as scratch:
