@@ -6,7 +6,23 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from .fronts import Counter, Hybrid
 from .networks import LEAK, Activation, Block, EffCNet, Head, Transition
+
+
+class FoldedHybrid(nn.Module):
+    """Both kinds of filter, as they are applied. The neurons' offset is a constant of their design, and no weight."""
+
+    def __init__(self, front: Hybrid) -> None:
+        super().__init__()
+        self._counters = front.counters()
+        self.filters = nn.ParameterList(counter.weight for counter in self._counters)
+
+    def counters(self) -> list[Counter]:
+        return [counter._replace(weight=own) for counter, own in zip(self._counters, self.filters, strict=True)]
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.cat([counter(x) for counter in self.counters()], dim=1)
 
 
 class FoldedActivation(nn.Module):
@@ -59,7 +75,7 @@ def fold(network: EffCNet) -> nn.Sequential:
         folded.add_module("stem", _convolution(network.stem.weight, 0, network.standardise))
         gain, shift = torch.ones_like(gain), torch.zeros_like(shift)
     else:
-        folded.add_module("stem", deepcopy(network.stem))
+        folded.add_module("stem", FoldedHybrid(network.stem))
     for name, layer in network.body.named_children():
         if isinstance(layer, Block):
             folded.add_module(name, FoldedBlock(layer, gain, shift))

@@ -54,7 +54,7 @@ def test_the_diagonal_tends_to_the_exact_one(tiny):
     torch.testing.assert_close(estimate.cpu(), exact.diagonal(), rtol=0.25, atol=1e-6)
 
 
-@pytest.mark.parametrize(("front", "stem"), [("plain", 16 * (27 + 1)), ("spiking", 16 * 75)])
+@pytest.mark.parametrize(("front", "stem"), [("plain", 16 * (27 + 1)), ("blur", 16 * 75)])
 def test_folding_keeps_the_answers_and_leaves_no_weight_out_of_memory(front, stem):
     torch.manual_seed(0)
     network, inputs = EffCNet(3, 2, front=front).eval(), torch.randn(2, 3, 8, 8)
@@ -65,7 +65,10 @@ def test_folding_keeps_the_answers_and_leaves_no_weight_out_of_memory(front, ste
     memory = Memory(fold(network))
     torch.testing.assert_close(memory.logits(memory.weights, inputs).cpu(), network(inputs), rtol=1e-3, atol=1e-3)
     assert sum(values.numel() for name, values in memory.by_name(memory.weights).items() if "stem" in name) == stem
-    assert int((memory.weights == 0).sum()) == network.head.linear.weight.numel() // 2
+    pruned = memory.by_name(memory.weights)["head.linear.weight"] == 0
+    assert pruned.float().mean() == 0.5
+    product = memory.by_name(hessian.product(memory, inputs, torch.arange(2), memory.weights))
+    assert all(values.any() for values in product.values()) and not product["head.linear.weight"][pruned].any()
 
 
 def test_variation_is_in_proportion_and_spares_exactly_the_protected(monkeypatch):
