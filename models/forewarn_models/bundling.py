@@ -6,26 +6,29 @@ from tempfile import TemporaryDirectory
 
 import onnx
 import torch
+from torch import Tensor
 
 from . import export
 from .binary import Forewarn
 from .damage import damage
 from .data import UNKNOWN, Dataset, write_class_folders
+from .networks import EffCNet
 from .recipe import Quantisation
 from .weights import Networks
 
 
 def quantise(networks: Networks, data: Dataset, recipe: Quantisation) -> dict[str, onnx.ModelProto]:
-    """Ranges come from damaged pictures too, so that damage does not saturate the networks that must notice it."""
-    torch.manual_seed(0)
-    clean, others = data.training.pixels[: recipe.pictures].chunk(2)
-    samples = data.normalise(torch.cat([clean, damage(others)]))
-    bounds = data.normalise.bounds()
+    samples, bounds = _samples(data, recipe), data.normalise.bounds()
     return {
-        "task": export.effcnet(networks.task, samples, bounds, recipe.mean_weight, recipe.keep_leak),
+        "task": quantise_effcnet(networks.task, data, recipe),
         "sensornet": export.sensornet(networks.sensornet, samples, bounds, recipe.mean_weight, len(data.labels)),
-        "modelnet": export.effcnet(networks.modelnet, samples, bounds, recipe.mean_weight, recipe.keep_leak),
+        "modelnet": quantise_effcnet(networks.modelnet, data, recipe),
     }
+
+
+def quantise_effcnet(network: EffCNet, data: Dataset, recipe: Quantisation) -> onnx.ModelProto:
+    samples, bounds = _samples(data, recipe), data.normalise.bounds()
+    return export.effcnet(network, samples, bounds, recipe.mean_weight, recipe.keep_leak)
 
 
 def make_bundle(models: dict[str, onnx.ModelProto], data: Dataset, forewarn: Forewarn, out: Path) -> str:
@@ -47,3 +50,10 @@ def make_bundle(models: dict[str, onnx.ModelProto], data: Dataset, forewarn: For
         )
         shutil.copytree(scratch / "bundle", out, dirs_exist_ok=True)
     return report
+
+
+def _samples(data: Dataset, recipe: Quantisation) -> Tensor:
+    """Ranges come from damaged pictures too, so that damage does not saturate the networks that must notice it."""
+    torch.manual_seed(0)
+    clean, others = data.training.pixels[: recipe.pictures].chunk(2)
+    return data.normalise(torch.cat([clean, damage(others)]))
