@@ -6,12 +6,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .fronts import Counter, Hybrid
+from .fronts import Counter, Hybrid, wire
 from .networks import LEAK, Activation, Block, EffCNet, Head, Transition
 
 
 class FoldedHybrid(nn.Module):
-    """Both kinds of filter, as they are applied. The neurons' offset is a constant of their design, and no weight."""
+    """Its filters, as they are applied. The neurons' offset is a constant of their design, and no weight."""
 
     def __init__(self, front: Hybrid) -> None:
         super().__init__()
@@ -22,7 +22,7 @@ class FoldedHybrid(nn.Module):
         return [counter._replace(weight=own) for counter, own in zip(self._counters, self.filters, strict=True)]
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.cat([counter(x) for counter in self.counters()], dim=1)
+        return torch.cat(wire(self.counters(), x), dim=1)
 
 
 class FoldedActivation(nn.Module):

@@ -3,8 +3,8 @@
 Each makes `CHANNELS` channels of a normalised picture's size.
 """
 
-from collections.abc import Callable, Mapping
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -13,12 +13,19 @@ from torch.nn import functional as F
 from . import spiking
 
 Front = Literal["plain", "spiking", "blur"]
+T = TypeVar("T")
 
 CHANNELS = 16
 FROZEN = 8
 """The channels that no gradient reaches."""
 
-_AUXILIARY_STEP = 1.5
+# In the units of a normalised picture.
+_GREATEST_CONTRAST = 0.6
+_PIXEL_STEP = 1 / 32
+_AUXILIARY_STEP = 3.0
+
+# In pixels.
+_AUXILIARY_WINDOW, _AUXILIARY_SPREAD = 7, 1.8
 _BLUR = 1.0
 
 
@@ -31,7 +38,7 @@ class Counter(NamedTuple):
 
     def __call__(self, x: Tensor) -> Tensor:
         """The gradient passes through the rounding."""
-        exact = F.conv2d(x, self.weight, padding=spiking.WINDOW // 2) + self.bias
+        exact = F.conv2d(x, self.weight, padding=self.weight.shape[2] // 2) + self.bias
         return exact.detach().round().clamp(self.lowest, self.lowest + 255) + (exact - exact.detach())
 
 
@@ -40,13 +47,19 @@ class Hybrid(nn.Module):
 
     Left free, the auxiliary convolution would hand on the faint detail that noise drowns first, and the network would
     lean on it. So it too counts in coarse steps, and its filters' length is fixed: they can turn but not grow finer.
+    Both look through a limiter, since one dead or hot pixel would excite them as much as an edge does.
     """
+
+    _split: Tensor
+    _join: Tensor
 
     def __init__(self, front: Front, filters: Tensor) -> None:
         super().__init__()
         self._front = front
         self.register_buffer(front, filters)
-        smooth = torch.randn(CHANNELS - FROZEN, 3, 1, 1) * spiking.bell(1)
+        for name, weight in zip(("_split", "_join"), _limiter(), strict=True):
+            self.register_buffer(name, weight, persistent=False)
+        smooth = torch.randn(CHANNELS - FROZEN, 3, 1, 1) * spiking.bell(_AUXILIARY_SPREAD, _AUXILIARY_WINDOW)
         self.auxiliary = nn.Parameter(_unit(smooth + 0.2 * torch.randn_like(smooth)))
 
     @property
@@ -54,15 +67,24 @@ class Hybrid(nn.Module):
         return self.get_buffer(self._front)
 
     def counters(self) -> list[Counter]:
-        # Less a half, rounding gives the whole part.
-        bias = -spiking.LOST_CURRENT / spiking.CURRENT_PER_SPIKE - 0.5
+        """The limiter's two, the frozen one and the auxiliary one."""
+        bias = -spiking.LOST_CURRENT / spiking.CURRENT_PER_SPIKE - 0.5  # less a half, rounding gives the whole part
         return [
-            Counter(self.filters / spiking.CURRENT_PER_SPIKE, bias, 0),
-            Counter(_unit(self.auxiliary) / _AUXILIARY_STEP, 0, -128),
+            Counter(self._split, 0, -128),
+            Counter(self._join, 0, -128),
+            Counter(self.filters * (_PIXEL_STEP / spiking.CURRENT_PER_SPIKE), bias, 0),
+            Counter(_unit(self.auxiliary) * (_PIXEL_STEP / _AUXILIARY_STEP), 0, -128),
         ]
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.cat([counter(x) for counter in self.counters()], dim=1)
+        return torch.cat(wire(self.counters(), x), dim=1)
+
+
+def wire(counters: Sequence[Callable[[T], T]], picture: T) -> list[T]:
+    """The frozen channels and the auxiliary ones."""
+    split, join, frozen, auxiliary = counters
+    limited = join(split(picture))
+    return [frozen(limited), auxiliary(limited)]
 
 
 def build(front: Front) -> nn.Conv2d | Hybrid:
@@ -89,3 +111,12 @@ def learn(network: nn.Module, pixels: Tensor, normalise: Callable[[Tensor], Tens
 def _unit(filters: Tensor) -> Tensor:
     """Of length 1, so that white noise comes out as strong as it went in."""
     return filters / torch.linalg.vector_norm(filters, dim=(1, 2, 3), keepdim=True)
+
+
+def _limiter() -> tuple[Tensor, Tensor]:
+    """Two counters' weights. One splits a pixel into its surround and a contrast that saturates, and one adds them."""
+    surround = spiking.bell(spiking.SPREAD) / spiking.bell(spiking.SPREAD).sum()
+    centre = F.pad(torch.ones(1, 1), [spiking.WINDOW // 2] * 4)
+    colours, step = torch.eye(3)[:, :, None, None], _GREATEST_CONTRAST / 128
+    split = torch.cat([colours * surround / _PIXEL_STEP, colours * (centre - surround) / step])
+    return split, torch.cat([colours, colours * step / _PIXEL_STEP], dim=1)

@@ -32,9 +32,9 @@ _LEARNING_RATE = 0.15
 _HOMEOSTASIS = 0.03
 
 
-def bell(spread: float) -> Tensor:
-    """A Gaussian over the window, 1 at its centre."""
-    line = torch.exp(-((torch.arange(WINDOW) - WINDOW // 2) ** 2) / (2 * spread**2))
+def bell(spread: float, side: int = WINDOW) -> Tensor:
+    """A Gaussian that is 1 at its centre."""
+    line = torch.exp(-((torch.arange(side) - side // 2) ** 2) / (2 * spread**2))
     return torch.outer(line, line)
 
 

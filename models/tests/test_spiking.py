@@ -40,8 +40,8 @@ def test_a_neuron_leaks_and_inhibits_the_other_channels():
 
 def test_the_frozen_layer_counts_the_spikes_that_a_neuron_would_fire():
     front = fronts.build("blur")
-    pictures = torch.linspace(-0.5, 2.5, 100).view(-1, 1, 1, 1).expand(-1, 3, 5, 5)
-    currents, counts = F.conv2d(pictures, front.filters)[:, :1, 0, 0], front(pictures)[:, :1, 2, 2]
+    pictures = (torch.arange(-16, 80) / 32).view(-1, 1, 1, 1).expand(-1, 3, 9, 9)
+    currents, counts = F.conv2d(pictures, front.filters)[:, :1, 2, 2], front(pictures)[:, :1, 4, 4]
     assert counts.max() > 12
     assert (counts - spikes(currents)).abs().max() <= 1
     assert not counts[currents < spiking.THRESHOLD].any()

@@ -4,9 +4,9 @@ import argparse
 from collections.abc import Sequence
 
 from ..command import exit_status
-from . import protection
+from . import noise, protection
 
-COMMANDS = {"protect": protection}
+COMMANDS = {"noise": noise, "protect": protection}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

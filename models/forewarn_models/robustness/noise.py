@@ -99,7 +99,7 @@ def run(arguments: argparse.Namespace) -> None:
         say(f"measuring {name}")
         lines.append([name, *_cells([row.top1(pictures) for pictures in columns.values()], PAPER.get(name, ()))])
     report = (
-        f"Top-1 on {len(clean.classes):,} clean pictures, then the points lost. The paper's figures are in brackets.\n\n"
+        f"Top-1 on {len(clean.classes):,} clean pictures, then the points lost. In brackets, the paper's.\n\n"
         + table(["network", *columns], lines)
     )
     (out / "noise.md").write_text(report, "utf-8")
@@ -107,12 +107,12 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _bundled(forewarn: Forewarn, bundle: Path, labels: list[str]) -> Row:
-    forewarn("inspect", bundle.absolute())  # refuses a bundle that is not whole
+    forewarn("bench", bundle.absolute(), "--runs", "1")  # refuses a bundle that is not whole
     manifest = tomllib.loads((bundle / "bundle.toml").read_text("utf-8-sig"))
     steps = manifest["preprocessing"]
     if manifest["labels"] != labels or (steps["width"], steps["height"]) != (SIDE, SIDE):
         raise UserError(f"{bundle}: must take {SIDE}x{SIDE} pictures and have the data set's labels, in their order")
-    normalise = Normalisation(tuple(steps["mean"]), tuple(steps["std"]), steps["channels"])
+    normalise = Normalisation(tuple(steps["mean"]), tuple(steps["std"]), steps.get("channels", "rgb"))
     return Row(forewarn, bundle / "task.onnx", normalise)
 
 
