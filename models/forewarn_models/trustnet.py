@@ -9,11 +9,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from . import weights
-from .school import School
 from .damage import damage, noisy
 from .data import Dataset
 from .networks import ConcreteDropout, EffCNet, SensorNet
 from .recipe import ModelStudent, Recipe, SensorStudent
+from .school import School
 from .storage import Checkpoint
 from .training import Lesson, mean_prediction, train
 from .weights import Networks

@@ -9,6 +9,7 @@ from conftest import LABELS
 
 from forewarn_models import recipe, storage, training, trustnet, weights
 from forewarn_models.errors import UserError
+from forewarn_models.school import School
 
 
 class Killed(BaseException):
@@ -125,3 +126,12 @@ def test_divergence_stops_the_run(dataset, plan, tmp_path):
 def test_modelnets_loss_is_the_papers():
     loss = trustnet.modelnet_loss(torch.tensor([[0.8, 0.2]]).log(), torch.tensor([[0.5, 0.5]]))
     assert float(loss) == pytest.approx(-0.5 * math.log(0.8) - 0.5 * math.log(0.2) + 2 * 0.3**2)
+
+
+def test_a_pupil_learns_its_mentors_answers_and_not_the_labels(dataset, plan, tmp_path):
+    school = School(dataset, plan.mentor, tmp_path)
+    linear = school.mentor[-1]
+    linear.weight.data, linear.bias.data = linear.weight.roll(1, dims=0), linear.bias.roll(1)
+    pupil, _ = school.task(plan.task)
+    answers = pupil(dataset.normalise(dataset.validation.pixels)).argmax(dim=1)
+    assert (answers == (dataset.validation.classes + 1) % 3).float().mean() > 0.9
