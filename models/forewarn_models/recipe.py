@@ -94,7 +94,7 @@ class Recipe(Table):
 
 
 def read(changes: Path | None = None, base: str = "default") -> Recipe:
-    """The recipe named `base`, with the keys replaced that `changes` has: a file, which may name its base, or a name."""
+    """The recipe named `base`, changed by a name, or a file, which may set `base`."""
     changes = changes or NAMED[base]
     if not changes.is_file():
         changes = NAMED.get(str(changes), changes)
