@@ -26,7 +26,7 @@ def effcnet(network: EffCNet, samples: Tensor, bounds: Bounds, mean_weight: floa
     stem, *body, head = fold(network)
     picture = graph.input(samples, bounds)
     if isinstance(stem, FoldedHybrid):
-        pieces = wire([partial(graph.counts, **counter._asdict()) for counter in stem.counters()], picture)
+        pieces = wire([partial(graph.counts, **vars(counter)) for counter in stem.counters()], picture)
     else:
         assert isinstance(stem, nn.Conv2d)
         pieces = [graph.convolution(picture, stem.weight, _bias(stem))]

@@ -1,6 +1,7 @@
 """A trained EffCNet with its batch norms folded into their neighbours: the numbers that a board holds."""
 
 from copy import deepcopy
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -19,7 +20,7 @@ class FoldedHybrid(nn.Module):
         self.filters = nn.ParameterList(counter.weight for counter in self._counters)
 
     def counters(self) -> list[Counter]:
-        return [counter._replace(weight=own) for counter, own in zip(self._counters, self.filters, strict=True)]
+        return [replace(counter, weight=own) for counter, own in zip(self._counters, self.filters, strict=True)]
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.cat(wire(self.counters(), x), dim=1)

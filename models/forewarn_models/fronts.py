@@ -4,7 +4,8 @@ Each makes `CHANNELS` channels of a normalised picture's size.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal, NamedTuple, TypeVar
+from dataclasses import dataclass
+from typing import Literal, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -29,7 +30,8 @@ _AUXILIARY_WINDOW, _AUXILIARY_SPREAD = 7, 1.8
 _BLUR = 1.0
 
 
-class Counter(NamedTuple):
+@dataclass(frozen=True)
+class Counter:
     """A convolution whose outputs are rounded to whole numbers, the 256 from `lowest` up."""
 
     weight: Tensor

@@ -90,7 +90,7 @@ def learn(pixels: Tensor, normalise: Callable[[Tensor], Tensor], channels: int) 
     thresholds = torch.full((channels,), THRESHOLD)
     for done in range(_ROUNDS):
         contrasts = contrast(normalise(_some_patches(pixels, generator))).flatten(1)
-        neurons, plasticity = Neurons(_PATCHES, thresholds), Plasticity(*contrasts.shape, channels)
+        neurons, plasticity = Neurons(_PATCHES, thresholds), Plasticity(_PATCHES, contrasts.shape[1], channels)
         counts = torch.zeros(channels)
         for _ in range(DURATION):
             inputs = encode(contrasts, generator)

@@ -54,7 +54,7 @@ def test_the_diagonal_tends_to_the_exact_one(tiny):
     torch.testing.assert_close(estimate.cpu(), exact.diagonal(), rtol=0.25, atol=1e-6)
 
 
-@pytest.mark.parametrize(("front", "stem"), [("plain", 16 * (27 + 1)), ("blur", 16 * 75)])
+@pytest.mark.parametrize(("front", "stem"), [("plain", 16 * (27 + 1)), ("blur", 6 * 75 + 3 * 6 + 8 * 75 + 8 * 147)])
 def test_folding_keeps_the_answers_and_leaves_no_weight_out_of_memory(front, stem):
     torch.manual_seed(0)
     network, inputs = EffCNet(3, 2, front=front).eval(), torch.randn(2, 3, 8, 8)

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import onnx
-import torch
 from torch import Tensor
+from torch.nn import functional as F
+from torchvision.utils import save_image
 
-from .. import bundling, cifar, data, plots, recipe
+from .. import bundling, cifar, data, recipe
 from ..binary import Forewarn
 from ..command import say
 from ..data import Dataset, Pictures
@@ -140,8 +141,5 @@ def _cells(ours: list[float], papers: tuple[float, ...]) -> list[str]:
 
 def _draw(filters: Tensor, path: Path) -> None:
     """Mid-grey is a weight of zero."""
-    with plots.panels(path, len(filters)) as panels:
-        panels[0].figure.set_size_inches(0.8 * len(filters), 0.8)
-        for panel, weights in zip(panels, filters / filters.abs().max(), strict=True):
-            panel.imshow(torch.movedim(weights / 2 + 0.5, 0, 2))
-            panel.set_axis_off()
+    pictures = F.interpolate(filters / filters.abs().max() / 2 + 0.5, scale_factor=16)
+    save_image(pictures, path, padding=8, pad_value=1)
