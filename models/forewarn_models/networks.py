@@ -112,7 +112,7 @@ class Head(nn.Module):
         """Drops the weakest inputs for good: none until a fifth of training has passed, half by its middle."""
         share = min(max((progress - 0.2) / 0.3, 0), 1) / 2
         strength = self.pruned_weight().detach().abs().sum(dim=0)
-        self.kept[strength.argsort()[: round(share * len(strength))]] = 0
+        self.kept.index_fill_(0, strength.argsort()[: round(share * len(strength))], 0)
 
     def classify(self, features: Tensor) -> Tensor:
         return F.linear(features, self.pruned_weight(), self.linear.bias)
