@@ -23,7 +23,7 @@ FROZEN = 8
 # In the units of a normalised picture.
 _GREATEST_CONTRAST = 0.6
 _PIXEL_STEP = 1 / 32
-_AUXILIARY_STEP = 3.0
+AUXILIARY_STEP = 3.0
 
 # In pixels.
 _AUXILIARY_WINDOW, _AUXILIARY_SPREAD = 7, 1.8
@@ -52,6 +52,8 @@ class Hybrid(nn.Module):
     Both look through a limiter, since one dead or hot pixel would excite them as much as an edge does.
     """
 
+    step: Tensor
+    """The auxiliary convolution's. A finer one gains accuracy on clean pictures, and loses it in noise."""
     _split: Tensor
     _join: Tensor
 
@@ -59,6 +61,7 @@ class Hybrid(nn.Module):
         super().__init__()
         self._front = front
         self.register_buffer(front, filters)
+        self.register_buffer("step", torch.tensor(AUXILIARY_STEP))
         for name, weight in zip(("_split", "_join"), _limiter(), strict=True):
             self.register_buffer(name, weight, persistent=False)
         smooth = torch.randn(CHANNELS - FROZEN, 3, 1, 1) * spiking.bell(_AUXILIARY_SPREAD, _AUXILIARY_WINDOW)
@@ -75,7 +78,7 @@ class Hybrid(nn.Module):
             Counter(self._split, 0, -128),
             Counter(self._join, 0, -128),
             Counter(self.filters * (_PIXEL_STEP / spiking.CURRENT_PER_SPIKE), bias, 0),
-            Counter(_unit(self.auxiliary) * (_PIXEL_STEP / _AUXILIARY_STEP), 0, -128),
+            Counter(_unit(self.auxiliary) * (_PIXEL_STEP / self.step), 0, -128),
         ]
 
     def forward(self, x: Tensor) -> Tensor:
@@ -104,10 +107,12 @@ def of(weights: Mapping[str, Tensor]) -> Front:
     return "spiking" if "stem.spiking" in weights else "blur" if "stem.blur" in weights else "plain"
 
 
-def learn(network: nn.Module, pixels: Tensor, normalise: Callable[[Tensor], Tensor]) -> None:
-    """SAFE-DNN's first stage, on 8-bit pictures. Other fronts have none, and filters once learned are kept."""
-    if isinstance(stem := network.stem, Hybrid) and not stem.filters.any():
-        stem.filters.copy_(spiking.learn(pixels, normalise, FROZEN))
+def learn(network: nn.Module, pixels: Tensor, normalise: Callable[[Tensor], Tensor], step: float) -> None:
+    """Sets a hybrid's `step`, and runs SAFE-DNN's first stage on 8-bit pictures. Filters once learned are kept."""
+    if isinstance(stem := network.stem, Hybrid):
+        stem.step.fill_(step)
+        if not stem.filters.any():
+            stem.filters.copy_(spiking.learn(pixels, normalise, FROZEN))
 
 
 def _unit(filters: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
 
 from .errors import UserError
-from .fronts import Front
+from .fronts import AUXILIARY_STEP, Front
 from .networks import SIDE
 
 NAMED = {path.stem: path for path in Path(__file__).with_name("recipes").glob("*.toml")}
@@ -53,6 +53,7 @@ class Pupil(Labelled):
 
 class Task(Pupil):
     front: Front = "plain"
+    front_step: Annotated[float, Field(ge=0.25, le=16)] = AUXILIARY_STEP
     noise: NonNegativeFloat = 0
     seed: Annotated[int, Field(ge=0, lt=1 << 31)] = 0
     blocks: Annotated[int, Field(ge=1, le=64)]

@@ -35,20 +35,20 @@ class School:
         network = EffCNet(len(self.data.labels), plan.blocks, dropout, plan.front)
         if self.saved:
             self.saved.load("task", network, self.data.labels)
-        fronts.learn(network, self.data.training.pixels, self.data.normalise)
+        fronts.learn(network, self.data.training.pixels, self.data.normalise, plan.front_step)
         checkpoint = self._checkpoint("task", plan)
         train(network, self._lesson(plan, noise=plan.noise), plan, checkpoint)
         return network, checkpoint
 
-    def modelnet(self, plan: recipe.ModelStudent, task: EffCNet, trained: Checkpoint) -> EffCNet:
+    def modelnet(self, plan: recipe.ModelStudent, like: recipe.Task, task: EffCNet, trained: Checkpoint) -> EffCNet:
         torch.manual_seed(-1)  # unlike the task net, so that their mistakes differ
-        network = EffCNet(len(self.data.labels), len(task.blocks()) // 3, front=task.front)
+        network = EffCNet(len(self.data.labels), like.blocks, front=like.front)
         if self.saved:
             self.saved.load("modelnet", network, self.data.labels)
         elif plan.from_task:
             network.inherit(task.state_dict())
-        fronts.learn(network, self.data.training.pixels, self.data.normalise)
-        origin = trained.path.name if plan.from_task else (len(task.blocks()), task.front)
+        fronts.learn(network, self.data.training.pixels, self.data.normalise, like.front_step)
+        origin = trained.path.name if plan.from_task else (like.blocks, like.front, like.front_step)
         train(network, self._lesson(plan, plan.pictures), plan, self._checkpoint("modelnet", plan, origin))
         return network
 

@@ -43,11 +43,10 @@ class Lesson:
 
 def forward(network: nn.Module, inputs: Tensor) -> Tensor:
     """Runs in bfloat16 where the hardware has it: training is bound by memory traffic."""
-    inputs = inputs.to(DEVICE)
+    inputs = inputs.to(DEVICE).contiguous(memory_format=torch.channels_last)
     if effcnet := fused.served(network, inputs):
         return fused.forward(effcnet, inputs)
     native = torch.cuda.is_bf16_supported(False) if DEVICE.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
-    inputs = inputs.contiguous(memory_format=torch.channels_last)
     with torch.autocast(DEVICE.type, torch.bfloat16, enabled=native, cache_enabled=False):
         effcnet = gpu.served(network, inputs)
         return (gpu.forward(effcnet, inputs) if effcnet else network(inputs)).float()

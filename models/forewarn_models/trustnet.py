@@ -37,7 +37,7 @@ def train_all(data: Dataset, recipe: Recipe, work: Path, start: Path | None = No
 
     sensornet = _train_sensornet(teacher, recipe.sensornet)
     if recipe.modelnet.outliers:
-        modelnet = school.modelnet(recipe.modelnet, task, trained)
+        modelnet = school.modelnet(recipe.modelnet, recipe.task, task, trained)
     else:
         modelnet = _distil_modelnet(teacher, recipe.modelnet)
     return Networks(task.cpu(), network.cpu(), sensornet.cpu(), modelnet.cpu())

@@ -21,18 +21,18 @@ def test_training_moves_the_auxiliary_filters_and_not_the_frozen_ones(hybrid, da
     torch.manual_seed(plan.task.seed)
     fresh = EffCNet(3, 1, front=hybrid.front)
     state = torch.get_rng_state()
-    fronts.learn(fresh, dataset.training.pixels, dataset.normalise)
+    fronts.learn(fresh, dataset.training.pixels, dataset.normalise, fronts.AUXILIARY_STEP)
     assert torch.equal(torch.get_rng_state(), state)
     assert torch.equal(fresh.stem.filters, hybrid.stem.filters)
     assert (fresh.stem.auxiliary - hybrid.stem.auxiliary).abs().max() > 0.01
 
-    fronts.learn(fresh, 255 - dataset.validation.pixels, dataset.normalise)
+    fronts.learn(fresh, 255 - dataset.validation.pixels, dataset.normalise, fronts.AUXILIARY_STEP)
     assert torch.equal(fresh.stem.filters, hybrid.stem.filters)
 
 
 def test_faint_noise_and_a_hot_pixel_make_no_spikes_but_an_edge_does(dataset):
     network = EffCNet(3, 1, front="spiking")
-    fronts.learn(network, dataset.training.pixels, dataset.normalise)
+    fronts.learn(network, dataset.training.pixels, dataset.normalise, fronts.AUXILIARY_STEP)
     noisy, hot, edge = pictures = torch.zeros(3, 3, 32, 32)
     noisy.normal_(std=0.15)
     hot[:, 16, 16] = 2
