@@ -13,7 +13,8 @@ from .binary import Forewarn
 from .command import exit_status, say
 from .errors import UserError
 
-SHIPPED_WEIGHTS = Path(__file__).parents[1] / "weights/cifar10.pt"
+SHIPPED_WEIGHTS = {"plain": "weights/cifar10.pt", "spiking": "weights/cifar10-safe.pt"}
+"""By front, from `models/`."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -67,9 +68,10 @@ def _run(arguments: argparse.Namespace) -> None:
 
 def _shipped_weights(plan: recipe.Recipe) -> Path | None:
     """None for networks of another shape."""
-    if plan.task.blocks != recipe.read().task.blocks:
-        say("task.blocks is not that of the shipped weights, so training starts from scratch")
+    name = SHIPPED_WEIGHTS.get(plan.task.front)
+    if not name or plan.task.blocks != recipe.read().task.blocks:
+        say("no shipped weights have this task.blocks and task.front, so training starts from scratch")
         return None
-    if not SHIPPED_WEIGHTS.exists():
-        raise UserError(f"{SHIPPED_WEIGHTS}: not found; give --start-from the source's models/weights/cifar10.pt")
-    return SHIPPED_WEIGHTS
+    if not (path := Path(__file__).parents[1] / name).exists():
+        raise UserError(f"{path}: not found; give --start-from the source's models/{name}")
+    return path
