@@ -1,9 +1,7 @@
 """Keeps a GPU busy with networks that are far too small for it."""
 
-import os
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,9 +9,8 @@ from torch.nn import functional as F
 
 from .networks import Block, EffCNet
 
-COMPILED_BATCH = 256
+LARGE_BATCH = 512
 """Compiling takes minutes, and only the long runs that take batches this large repay it."""
-FORM = os.environ.get("FORM", "C")
 
 
 def served(network: nn.Module, pictures: Tensor) -> EffCNet | None:
@@ -21,7 +18,7 @@ def served(network: nn.Module, pictures: Tensor) -> EffCNet | None:
     if not (isinstance(network, EffCNet) and network.training and pictures.is_cuda):
         return None
     plain = all(isinstance(block.dropout, nn.Identity) for block in network.blocks())
-    return network if plain and len(pictures) >= COMPILED_BATCH else None
+    return network if plain and len(pictures) >= LARGE_BATCH else None
 
 
 def forward(network: EffCNet, pictures: Tensor) -> Tensor:
@@ -45,38 +42,11 @@ def _grown(block: Block, x: Tensor) -> Tensor:
     """The block's two convolutions as one: nine times the products, but on the matrix units, and far less memory."""
     assert block.depthwise.bias is not None
     pointwise, bias = block.permuted_pointwise()
-    x = block.activation(x)
-    if FORM == "A":
-        return block.standardise(F.conv2d(block.depthwise(x), pointwise, bias))
     weight = pointwise * block.depthwise.weight.transpose(0, 1)
     # Standardising cancels the biases, so they have no gradient.
     bias = (bias + (pointwise.flatten(1) * block.depthwise.bias).sum(dim=1)).detach()
-    if FORM == "B":
-        y = F.conv2d(x, weight, padding=1)
-    elif FORM == "C":
-        taps = F.linear(x.permute(0, 2, 3, 1), weight.permute(2, 3, 0, 1).flatten(0, 2))
-        y = _Gather.apply(taps).permute(0, 3, 1, 2)
-    else:
-        rows = F.conv2d(x, weight.permute(2, 0, 1, 3).flatten(0, 1)[:, :, None], padding=(0, 1))
-        a, b, c = F.pad(rows, (0, 0, 1, 1)).chunk(3, dim=1)
-        y = a[:, :, :-2] + b[:, :, 1:-1] + c[:, :, 2:]
+    y = F.conv2d(block.activation(x), weight, padding=1)
     return block.standardise(y + bias.to(y.dtype).view(-1, 1, 1))
-
-
-class _Gather(torch.autograd.Function):
-    """From what each pixel gives to its nine neighbours, [pictures, height, width, 9 x channels], to what each gets."""
-
-    @staticmethod
-    def forward(context: Any, taps: Tensor) -> Tensor:
-        height, width = taps.shape[1:3]
-        padded = F.pad(taps, (0, 0, 1, 1, 1, 1)).chunk(9, dim=3)
-        first, *others = (tap[:, n // 3 :, n % 3 :][:, :height, :width] for n, tap in enumerate(padded))
-        return sum(others, first)
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> Tensor:
-        windows = F.pad(gradients[0], (0, 0, 1, 1, 1, 1)).unfold(1, 3, 1).unfold(2, 3, 1)
-        return windows.permute(0, 1, 2, 4, 5, 3).flip(3, 4).flatten(3)
 
 
 class Replayed:

@@ -94,18 +94,13 @@ class Recipe(Table):
     quantisation: Quantisation
 
 
-def read(changes: Path | None = None, base: str = "default") -> Recipe:
-    """The recipe named `base`, changed by a name, or a file, which may set `base`."""
-    changes = changes or NAMED[base]
-    if not changes.is_file():
+def read(changes: Path | None = None, base: str | None = None) -> Recipe:
+    """The default recipe or that named `base`, with the keys replaced that `changes` has: a file, or else a name."""
+    tables = read(NAMED[base]).model_dump() if base else tomllib.loads(NAMED["default"].read_text())
+    if changes and not changes.is_file():
         changes = NAMED.get(str(changes), changes)
     try:
-        own = tomllib.loads(changes.read_text("utf-8-sig"))
-        base = str(own.pop("base", "default" if changes == NAMED[base] else base))
-        if base not in NAMED:
-            raise UserError(f"{changes}: 'base': {base!r} is none of {', '.join(sorted(NAMED))}")
-        tables = {} if changes == NAMED["default"] else read(base=base).model_dump()
-        for name, table in own.items():
+        for name, table in tomllib.loads(changes.read_text("utf-8-sig") if changes else "").items():
             tables[name] = tables.get(name, {}) | table if isinstance(table, dict) else table
         return Recipe.model_validate(tables)
     except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:

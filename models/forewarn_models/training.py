@@ -77,7 +77,8 @@ def train(network: nn.Module, lesson: Lesson, schedule: Schedule, checkpoint: Ch
             optimiser.step()
         return error.detach()
 
-    take_step = gpu.Replayed(learn) if DEVICE.type == "cuda" and team.SIZE == 1 else learn
+    replays = DEVICE.type == "cuda" and team.SIZE == 1 and schedule.batch >= gpu.LARGE_BATCH
+    take_step = gpu.Replayed(learn) if replays else learn
     steps = math.ceil(schedule.epochs * _steps_per_epoch(lesson, schedule))
     with _progress(checkpoint.name, done, steps) as bar:
         for step, (inputs, targets) in zip(bar, _batches(lesson, schedule, done), strict=False):

@@ -102,13 +102,3 @@ def test_a_recipe_for_folders_is_changed_in_the_same_way(tmp_path):
     expected["task"]["epochs"] = 200
     assert recipe.read(tmp_path / "recipe.toml", "folders").model_dump() == expected
     assert expected["task"]["batch"] != recipe.read().task.batch
-
-
-def test_a_recipe_may_name_its_base(tmp_path):
-    path = tmp_path / "recipe.toml"
-    path.write_text('base = "quick"\ntask.epochs = 7')
-    plan, quick = recipe.read(path, "folders"), recipe.read(base="quick")
-    assert plan == quick.model_copy(update={"task": quick.task.model_copy(update={"epochs": 7})})
-    path.write_text('base = "slow"')
-    with pytest.raises(UserError, match=r"'base': 'slow' is none of .*quick"):
-        recipe.read(path)
