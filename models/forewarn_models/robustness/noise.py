@@ -40,9 +40,9 @@ PLANS = {
     "noise-trained": _PLAIN.model_copy(update={"noise": 0.1}),
     "SAFE": _PLAIN.model_copy(update={"front": "spiking"}),
     "blur": _PLAIN.model_copy(update={"front": "blur"}),
-    "surrogate": _PLAIN.model_copy(update={"seed": 1}),
+    "surrogate": _PLAIN.model_copy(update={"seed": 1, "blocks": 6}),
 }
-"""FGSM sees only the surrogate, which has no row."""
+"""FGSM sees only the surrogate, a shallower network that has no row."""
 
 EPSILONS = (3, 16)
 PAPER = {
