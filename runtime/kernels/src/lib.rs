@@ -3,6 +3,8 @@
 //! Pixels are stored channels last, and every kernel computes whole groups of [`GROUP`] channels. A kernel sums its
 //! products exactly and then applies one [`Rescale`] per channel, so every [`Cpu`] gives the same bits. No kernel pads
 //! its input, allocates while it runs, or leaves the slices it is given: a slice that is too short is a panic.
+//!
+//! [`seal`] keeps the kernels' weights, and any other constants, from flipped bits.
 
 mod binary;
 mod channelwise;
@@ -16,6 +18,7 @@ mod neon;
 mod pool;
 mod ramp;
 mod rescale;
+pub mod seal;
 mod simd;
 mod table;
 mod team;
