@@ -1,6 +1,7 @@
 //! The sum or product of two tensors: residual connections and squeeze-and-excite gates.
 
 use crate::channelwise::{self, Band, Block, Channelwise};
+use crate::constant;
 use crate::cpu::Cpu;
 use crate::layout::{Output, Scan, Steps};
 use crate::rescale::{Fixed, OutOfRange, Registers, Rescale};
@@ -12,6 +13,12 @@ pub enum Combine {
     Sum([Vec<i16>; 2]),
     Product,
 }
+constant!(
+    enum Combine {
+        Sum(weights),
+        Product,
+    }
+);
 
 pub struct Binary {
     cpu: Cpu,
@@ -20,6 +27,7 @@ pub struct Binary {
     combine: Combine,
     fixed: Fixed,
 }
+constant!(Binary { zeros, combine, fixed; cpu, scans });
 
 impl Binary {
     /// `zeros` holds each input's zero point for each channel.

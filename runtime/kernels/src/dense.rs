@@ -1,12 +1,14 @@
 //! Dense and grouped convolution at any window, fully connected layers included.
 
+use crate::constant;
 use crate::cpu::{Cpu, Isa};
 use crate::filter::{Filter, magnitude};
 use crate::layout::{Output, Scan, Steps};
 use crate::rescale::{Fixed, OutOfRange, Rescale};
+use crate::seal::Constant;
 
 /// One way to compute a convolution, with the weights in the form it wants.
-pub(crate) trait Method: Send + Sync {
+pub(crate) trait Method: Constant + Send + Sync {
     fn name(&self) -> String;
 
     fn weight_bytes(&self) -> usize;
@@ -33,6 +35,7 @@ pub struct Dense {
     fixed: Fixed,
     method: Box<dyn Method>,
 }
+constant!(Dense { fixed, method; scan, reach });
 
 impl Dense {
     /// For an output `size` rows high and columns wide. `rescales` has the filter's outputs, filled up to whole groups.
@@ -149,12 +152,15 @@ macro_rules! for_each_tile {
 pub(crate) use for_each_tile;
 
 /// Each output's weights beside the offsets of their inputs.
-struct Reference(Vec<Vec<(usize, i16)>>);
+struct Reference {
+    terms: Vec<Vec<(usize, i16)>>,
+}
+constant!(Reference { terms });
 
 impl Reference {
     fn new(filter: &Filter, scan: &Scan) -> Self {
         let terms = |output| filter.offsets_of(output, scan).into_iter().zip(filter.weights_of(output).iter().copied());
-        Self((0..filter.outputs()).map(|output| terms(output).collect()).collect())
+        Self { terms: (0..filter.outputs()).map(|output| terms(output).collect()).collect() }
     }
 }
 
@@ -164,13 +170,13 @@ impl Method for Reference {
     }
 
     fn weight_bytes(&self) -> usize {
-        self.0.iter().map(|terms| size_of_val(&terms[..])).sum()
+        self.terms.iter().map(|terms| size_of_val(&terms[..])).sum()
     }
 
     unsafe fn run(&self, scan: &Scan, fixed: &Fixed, input: &[i8], mut output: Output, _: &mut [i16]) {
         output.fill(fixed.channels, |row, column, channel| {
             let window = &input[scan.strides().at(row, column)..];
-            let terms = self.0.get(channel).into_iter().flatten();
+            let terms = self.terms.get(channel).into_iter().flatten();
             fixed.apply(channel, terms.map(|&(at, weight)| i32::from(window[at]) * i32::from(weight)).sum())
         });
     }

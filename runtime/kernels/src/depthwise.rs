@@ -1,6 +1,7 @@
 //! Convolution of each channel with a filter of its own.
 
 use crate::channelwise::{self, Band, Block, Channelwise};
+use crate::constant;
 use crate::cpu::Cpu;
 use crate::filter::{magnitude, peel};
 use crate::layout::{Output, Scan, Steps, Window};
@@ -21,6 +22,7 @@ pub struct Depthwise {
     /// The side and the stride, where the window is one of the usual squares.
     square: Option<(usize, usize)>,
 }
+constant!(Depthwise { offsets, weights, fixed; cpu, scan, square });
 
 impl Depthwise {
     /// `weights` is `[channel][row][column]`.

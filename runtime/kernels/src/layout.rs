@@ -1,6 +1,7 @@
 //! Where pixels lie in a slice.
 
 use crate::SLACK;
+use crate::constant;
 
 /// Bytes from one row to the next and from one pixel to the next. Steps of zero repeat one pixel everywhere.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -8,6 +9,7 @@ pub struct Steps {
     pub row: usize,
     pub pixel: usize,
 }
+constant!(copies: Steps);
 
 impl Steps {
     #[inline(always)]

@@ -2,6 +2,7 @@
 
 use crate::GROUP;
 use crate::channelwise::{self, Band, Block, Channelwise};
+use crate::constant;
 use crate::cpu::Cpu;
 use crate::layout::{Output, Scan, Steps, Window};
 use crate::rescale::{Fixed, OutOfRange, Registers, Rescale};
@@ -20,6 +21,7 @@ pub struct Pool {
     reduce: Reduce,
     fixed: Fixed,
 }
+constant!(Pool { offsets, fixed; cpu, scan, reduce });
 
 impl Pool {
     pub fn new(

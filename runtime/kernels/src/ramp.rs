@@ -1,6 +1,7 @@
 //! The greater of two lines per channel: batch norm, ReLU, leaky ReLU, clipping and a change of scale in one pass.
 
 use crate::channelwise::{self, Band, Block, Channelwise};
+use crate::constant;
 use crate::cpu::Cpu;
 use crate::layout::{Output, Scan, Steps};
 use crate::rescale::{Fixed, OutOfRange, Registers, Rescale};
@@ -13,13 +14,13 @@ const MAX_OFFSET: f64 = 1800.0;
 pub struct Ramp {
     cpu: Cpu,
     scan: Scan,
-    /// All narrow.
     first: Fixed,
     /// Absent where it never shows above the first.
     second: Option<Fixed>,
     /// By channel: the lines are flattened by this many bits, and their result is shifted back.
     boosts: Vec<i16>,
 }
+constant!(Ramp { first, second, boosts; cpu, scan });
 
 impl Ramp {
     /// Each channel's output is the greater of its two [`Rescale`]s of the input, which share one range. A line steeper
@@ -27,8 +28,7 @@ impl Ramp {
     pub fn new(cpu: Cpu, steps: Steps, lines: &[[Rescale; 2]]) -> Result<Self, OutOfRange> {
         assert!(lines.iter().all(|[a, b]| (a.low, a.high) == (b.low, b.high)), "a channel has one range");
         let (boosts, flat): (Vec<_>, Vec<_>) = lines.iter().map(|&pair| flatten(pair)).collect::<Result<_, _>>()?;
-        let line =
-            |index: usize| Fixed::new(&flat.iter().map(|pair| pair[index]).collect::<Vec<_>>(), |_| i16::MAX as u64);
+        let line = |index: usize| Fixed::narrow(&flat.iter().map(|pair| pair[index]).collect::<Vec<_>>());
         let second = lines.iter().any(second_shows).then(|| line(1)).transpose()?;
         Ok(Self { cpu, scan: Scan::points(steps), first: line(0)?, second, boosts })
     }
@@ -89,11 +89,11 @@ impl Channelwise<1> for Ramp {
             let boosts = &self.boosts[channel..channel + S::LANES];
             let boosts =
                 (boosts.iter().fold(0, |any, boost| any | boost) != 0).then_some(S::load_halves(boosts.as_ptr()));
-            let first = self.first.load::<S>(channel);
+            let first = self.first.load_narrow::<S>(channel);
             match &self.second {
                 None => band.sweep::<S, 8, 4>(first.range(), &Lines { lines: [first], boosts }),
                 Some(second) => {
-                    band.sweep::<S, 8, 4>(first.range(), &Lines { lines: [first, second.load(channel)], boosts })
+                    band.sweep::<S, 8, 4>(first.range(), &Lines { lines: [first, second.load_narrow(channel)], boosts })
                 }
             }
         }

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::GROUP;
+use crate::constant;
 use crate::simd::{Simd, each};
 
 /// Bits below the output's unit that survive until the last rounding.
@@ -49,16 +50,20 @@ pub(crate) enum Form {
     /// The scale needs a shift, or the offset a bias.
     Extreme,
 }
+constant!(copies: Form);
 
 /// The [`Rescale`]s of a layer in fixed point, within an eighth of a unit of the real thing. See [`Fixed::apply`].
 #[derive(Default)]
 pub(crate) struct Fixed {
     pub channels: usize,
+    /// Empty, like `shift`, where no form is extreme.
     bias: Vec<i32>,
     shift: Vec<i32>,
+    /// Empty where only the narrow one is used.
     multiplier: Vec<i32>,
     narrow_multiplier: Vec<i16>,
     offset: Vec<i16>,
+    /// Empty, like `high`, unless it `clamps`.
     low: Vec<i8>,
     high: Vec<i8>,
     /// By group.
@@ -66,6 +71,7 @@ pub(crate) struct Fixed {
     /// Whether any channel is held within less than the range of int8.
     clamps: bool,
 }
+constant!(Fixed { bias, shift, multiplier, narrow_multiplier, offset, low, high, forms; channels, clamps });
 
 impl Fixed {
     /// `bound(channel)` is the largest magnitude that the channel's sum can have.
@@ -82,7 +88,20 @@ impl Fixed {
         // One group more, so that a vector of two groups can be loaded from the last.
         (0..GROUP).try_for_each(|_| fixed.push(Rescale::UNUSED, 0).map(drop))?;
         fixed.forms.push(Form::Narrow);
+        // What is kept is checked for flipped bits with every inference.
+        if !fixed.forms.contains(&Form::Extreme) {
+            (fixed.bias, fixed.shift) = Default::default();
+        }
+        if !fixed.clamps {
+            (fixed.low, fixed.high) = Default::default();
+        }
         Ok(fixed)
+    }
+
+    /// For sums that fit 16 bits, with scales that do too. It is loaded with `load_narrow`.
+    pub fn narrow(rescales: &[Rescale]) -> Result<Self, OutOfRange> {
+        let fixed = Self::new(rescales, |_| i16::MAX as u64)?;
+        if fixed.is_all_narrow() { Ok(Self { multiplier: Vec::new(), ..fixed }) } else { Err(OutOfRange) }
     }
 
     fn push(&mut self, Rescale { scale, offset, low, high }: Rescale, bound: u64) -> Result<Form, OutOfRange> {
@@ -120,13 +139,18 @@ impl Fixed {
 
     /// Rounds down, so that `round` after it is unbiased.
     pub fn scale(&self, channel: usize, sum: i32) -> i64 {
-        let sum = i64::from(sum + self.bias[channel]) << self.shift[channel];
-        ((sum * i64::from(self.multiplier[channel])) >> 31) + i64::from(self.offset[channel])
+        let extreme = self.bias.get(channel).zip(self.shift.get(channel));
+        let sum = extreme.map_or(sum.into(), |(bias, shift)| i64::from(sum + bias) << shift);
+        let multiplier =
+            self.multiplier.get(channel).copied().unwrap_or(i32::from(self.narrow_multiplier[channel]) << 16);
+        ((sum * i64::from(multiplier)) >> 31) + i64::from(self.offset[channel])
     }
 
     pub fn round(&self, channel: usize, scaled: i64) -> i8 {
         let rounded = (scaled + (1 << (FRACTION - 1))) >> FRACTION;
-        rounded.clamp(self.low[channel].into(), self.high[channel].into()) as i8
+        let code = rounded.clamp(i8::MIN.into(), i8::MAX.into()) as i8;
+        // `clamp` would panic where a flipped bit has crossed the bounds.
+        if self.clamps { code.max(self.low[channel]).min(self.high[channel]) } else { code }
     }
 
     pub fn is_all_narrow(&self) -> bool {
@@ -134,9 +158,17 @@ impl Fixed {
     }
 
     /// # Safety
-    /// The CPU has `S`, and `channel` is the first of one of the layer's groups.
+    /// The CPU has `S`, and `channel` is the first of one of the layer's groups. It was made by `new`.
     #[inline(always)]
     pub unsafe fn load<S: Simd>(&self, channel: usize) -> Registers<'_, S> {
+        unsafe {
+            Registers { multiplier: S::load_sums(self.multiplier.as_ptr().add(channel)), ..self.load_narrow(channel) }
+        }
+    }
+
+    /// The same for `scale_narrow` alone, however it was made.
+    #[inline(always)]
+    pub unsafe fn load_narrow<S: Simd>(&self, channel: usize) -> Registers<'_, S> {
         debug_assert!(channel < self.channels);
         unsafe {
             let form = |channel: usize| *self.forms.get_unchecked(channel / GROUP);
@@ -144,7 +176,7 @@ impl Fixed {
                 fixed: self,
                 channel,
                 form: form(channel).max(form(channel + S::LANES - GROUP)),
-                multiplier: S::load_sums(self.multiplier.as_ptr().add(channel)),
+                multiplier: S::zeros(),
                 narrow_multiplier: S::load_halves(self.narrow_multiplier.as_ptr().add(channel)),
                 offset: S::load_halves(self.offset.as_ptr().add(channel)),
             }

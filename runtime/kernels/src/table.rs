@@ -1,6 +1,7 @@
 //! Any function of one value, the same for all channels: hard-swish, SiLU, sigmoid and their kind.
 
 use crate::GROUP;
+use crate::constant;
 use crate::cpu::{Cpu, Isa};
 use crate::layout::{Output, Scan, Steps};
 
@@ -11,6 +12,7 @@ pub struct Table {
     /// Indexed by the input's bits.
     entries: [i8; 256],
 }
+constant!(Table { entries; cpu, scan, channels });
 
 impl Table {
     pub fn new(cpu: Cpu, steps: Steps, channels: usize, function: impl Fn(i8) -> i8) -> Self {

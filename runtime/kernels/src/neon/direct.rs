@@ -12,6 +12,7 @@ use std::ops::Range;
 use super::Neon;
 use super::squeeze::Squeeze;
 use crate::GROUP;
+use crate::constant;
 use crate::cpu::Core;
 use crate::dense::{Batch, Method, TILE, for_each_tile};
 use crate::filter::{Block, Filter};
@@ -28,14 +29,17 @@ const TURNS: [usize; 4] = [0, 1, 3, 2];
 const RUN_BUDGET: u32 = 255;
 
 /// What `direct.s` reads before each block.
+#[derive(Clone, Copy)]
 #[repr(C)]
 struct Header {
     offset: u32,
     /// Bit `s` is set where the 16-bit sums must be widened before step `s`.
     widen: u32,
 }
+constant!(copies: Header);
 
 /// `[step][four outputs][low or high half][place][byte of the pair]`.
+#[derive(Clone, Copy)]
 #[repr(C, align(64))]
 struct Weights([[i8; 32]; 4]);
 
@@ -45,6 +49,8 @@ struct Group {
     /// Whether its runs start only where blocks do, which leaves the core fewer branches to guess.
     whole_blocks: bool,
 }
+constant!(Group { blocks; whole_blocks });
+constant!(numbers: Weights);
 
 pub(crate) struct Direct {
     core: Core,
@@ -54,6 +60,7 @@ pub(crate) struct Direct {
     weights: Vec<Weights>,
     groups: Vec<Group>,
 }
+constant!(Direct { squeeze, headers, weights, groups; core });
 
 /// For each 16-bit lane, the magnitudes of its weights added up.
 type Cost = [u32; 16];

@@ -1,6 +1,7 @@
 //! Windows over few channels, such as a network's first, fill their blocks badly. Copying each window's bytes together
 //! first costs less than multiplying the gaps.
 
+use crate::constant;
 use crate::filter::{Cover, Filter};
 use crate::layout::{Scan, Steps, Window};
 
@@ -15,6 +16,7 @@ pub(super) struct Squeeze {
     /// From one pixel's copy to the next.
     pub bytes: usize,
 }
+constant!(Squeeze { moves, inputs; bytes });
 
 impl Squeeze {
     /// `None` unless it saves a quarter of the blocks, for enough outputs to pay for the copy.

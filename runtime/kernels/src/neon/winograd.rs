@@ -10,6 +10,7 @@ use std::mem::MaybeUninit;
 
 use super::Neon;
 use crate::GROUP;
+use crate::constant;
 use crate::dense::Method;
 use crate::filter::{Filter, magnitude};
 use crate::layout::{Output, Scan, Window};
@@ -35,6 +36,8 @@ pub(crate) struct Winograd {
     /// `[outputs][point][input]`, and a line to spare.
     weights: Vec<Line>,
 }
+constant!(Winograd { weights; depth });
+constant!(numbers: Line);
 
 impl Winograd {
     /// `None` where it would not be exact, or slower than the direct method.

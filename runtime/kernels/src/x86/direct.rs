@@ -8,6 +8,7 @@ use std::ops::Range;
 use super::vector::madd_onto_256;
 use super::{Avx2, Avx512};
 use crate::GROUP;
+use crate::constant;
 use crate::dense::{Batch, Method, TILE, for_each_tile};
 use crate::filter::Filter;
 use crate::layout::{Output, Scan};
@@ -98,6 +99,7 @@ pub(crate) struct Tile {
     weights: Vec<i8>,
     start: usize,
 }
+constant!(Tile { outputs, offsets, weights; start });
 
 pub(crate) struct Direct<S> {
     tiles: Vec<Tile>,
@@ -105,6 +107,7 @@ pub(crate) struct Direct<S> {
     corrections: Vec<i32>,
     simd: PhantomData<S>,
 }
+constant!(Direct<S> { tiles, corrections; simd });
 
 impl<S: Dot> Direct<S> {
     pub fn new(filter: &Filter, scan: &Scan) -> Self {
