@@ -62,6 +62,7 @@ impl FromStr for Range {
 pub(crate) const CHANNEL_BITS: u32 = 6;
 const GAIN_BITS: u32 = 13;
 
+#[derive(Clone, Copy)]
 pub(crate) struct Converter {
     black: i32,
     luma_gain: i32,

@@ -3,8 +3,10 @@
 use std::array;
 use std::ops::Range;
 
+use forewarn_kernels::constant;
+
 use super::BAND;
-use super::down::Down;
+use super::down::Sums;
 use super::taps::Axis;
 use crate::colour::CHANNEL_BITS;
 use crate::frame::{Channel, Layout};
@@ -20,9 +22,8 @@ pub(super) struct Across {
     /// For each output, the byte of a row under its first weight.
     starts: Vec<usize>,
     weights: Vec<u16>,
-    /// For each column of the output, the band's values.
-    pub values: Vec<[u32; BAND]>,
 }
+constant!(Across { starts, weights; plane, step, taps });
 
 impl Across {
     pub fn new(layout: &Layout, channel: Channel, window: &Range<usize>, outputs: usize) -> Self {
@@ -37,7 +38,7 @@ impl Across {
             starts.push(channel.first + first * channel.step);
             padded[own.first - first..].iter_mut().zip(own.scaled_to(TOTAL)).for_each(|(to, from)| *to = from);
         }
-        Self { plane: channel.plane, step: channel.step, taps, starts, weights, values: vec![[0; BAND]; outputs] }
+        Self { plane: channel.plane, step: channel.step, taps, starts, weights }
     }
 
     /// The bytes of a row that it reads.
@@ -45,22 +46,22 @@ impl Across {
         self.starts[0]..self.starts[self.starts.len() - 1] + (self.taps - 1) * self.step + 1
     }
 
-    /// Leaves means with [`CHANNEL_BITS`] fractional bits, and gives a digest of each row's exact sums.
-    pub fn add_band(&mut self, plane: &Down) -> [u32; BAND] {
+    /// Leaves the band's means for each column of the output, with [`CHANNEL_BITS`] fractional bits, and gives a digest
+    /// of each row's exact sums.
+    pub fn add_band(&self, plane: &Sums, values: &mut [[u32; BAND]]) -> [u32; BAND] {
         let groups = [Self::add::<1>, Self::add::<2>, Self::add::<3>, Self::add::<4>, Self::add::<5>, Self::add::<6>];
-        self.values.fill([0; BAND]);
+        values.fill([0; BAND]);
         for first in (0..self.taps).step_by(groups.len()) {
-            groups[groups.len().min(self.taps - first) - 1](self, &plane.columns, first);
+            groups[groups.len().min(self.taps - first) - 1](self, &plane.columns, first, values);
         }
-        self.normalise(plane.totals)
+        Self::normalise(values, plane.totals)
     }
 
     /// Adds taps `first..first + TAPS` to every output.
-    fn add<const TAPS: usize>(&mut self, columns: &[[u16; BAND]], first: usize) {
+    fn add<const TAPS: usize>(&self, columns: &[[u16; BAND]], first: usize, values: &mut [[u32; BAND]]) {
         let reach = self.starts[self.starts.len() - 1] + 1;
         let samples: [_; TAPS] = array::from_fn(|tap| &columns[(first + tap) * self.step..][..reach]);
-        for ((value, &start), weights) in
-            self.values.iter_mut().zip(&self.starts).zip(self.weights.chunks_exact(self.taps))
+        for ((value, &start), weights) in values.iter_mut().zip(&self.starts).zip(self.weights.chunks_exact(self.taps))
         {
             let mut sums = *value;
             for (samples, &weight) in samples.iter().zip(&weights[first..][..TAPS]) {
@@ -73,10 +74,10 @@ impl Across {
     }
 
     #[inline(never)]
-    fn normalise(&mut self, down_totals: [u32; BAND]) -> [u32; BAND] {
+    fn normalise(columns: &mut [[u32; BAND]], down_totals: [u32; BAND]) -> [u32; BAND] {
         let reciprocals = down_totals.map(|total| ((1 << (16 + CHANNEL_BITS)) + total / 2) / total);
         let mut digests = [0u32; BAND];
-        for values in &mut self.values {
+        for values in columns {
             digests = array::from_fn(|row| digests[row].wrapping_mul(0x9e37_79b9).wrapping_add(values[row]));
             *values = array::from_fn(|row| (values[row] / u32::from(TOTAL) * reciprocals[row] + (1 << 15)) >> 16);
         }

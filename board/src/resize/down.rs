@@ -3,6 +3,8 @@
 use std::array;
 use std::ops::Range;
 
+use forewarn_kernels::constant;
+
 use super::BAND;
 use super::taps::{Axis, Taps};
 use crate::frame::Layout;
@@ -16,6 +18,11 @@ pub(super) struct Down {
     /// The bytes of each row that some channel needs.
     span: Range<usize>,
     taps: Vec<Taps>,
+}
+constant!(Down { span, taps; stride });
+
+/// What a [`Down`] makes of a band.
+pub(super) struct Sums {
     /// For each row of the band, a sum for each byte of the span.
     rows: [Vec<u16>; BAND],
     /// For each byte of a whole row, the band's sums side by side.
@@ -30,19 +37,17 @@ impl Down {
         let axis = Axis { window: window.clone(), outputs, samples: layout.rows(plane), pixels_per_sample };
         // Whole blocks, aligned wherever the rows are.
         let span = span.start / BLOCK * BLOCK..span.end.next_multiple_of(BLOCK).min(layout.row_bytes(plane));
-        Self {
-            stride: layout.stride(plane),
-            taps: axis.taps(MAX_TOTAL),
-            rows: array::from_fn(|_| vec![0; span.len()]),
-            columns: vec![[0; BAND]; layout.row_bytes(plane)],
-            totals: [1; BAND],
-            span,
-        }
+        Self { stride: layout.stride(plane), taps: axis.taps(MAX_TOTAL), span }
     }
 
-    pub fn add_band(&mut self, bytes: &[u8], band: usize) {
+    pub fn sums(&self, row_bytes: usize) -> Sums {
+        let rows = array::from_fn(|_| vec![0; self.span.len()]);
+        Sums { rows, columns: vec![[0; BAND]; row_bytes], totals: [1; BAND] }
+    }
+
+    pub fn add_band(&self, bytes: &[u8], band: usize, Sums { rows, columns, totals }: &mut Sums) {
         let taps = &self.taps[band * BAND..];
-        for ((taps, sums), total) in taps.iter().zip(&mut self.rows).zip(&mut self.totals) {
+        for ((taps, sums), total) in taps.iter().zip(&mut *rows).zip(totals) {
             *total = taps.total();
             for (group, weights) in taps.weights.chunks(GROUP).enumerate() {
                 let add = if group == 0 { adders::<true>() } else { adders::<false>() }[weights.len() - 1];
@@ -50,9 +55,9 @@ impl Down {
             }
         }
         // The last band may be short of rows. Nothing of an earlier frame may stay in their place.
-        self.rows.iter_mut().skip(taps.len()).for_each(|sums| sums.fill(0));
-        let [a, b, c, d] = &self.rows;
-        interleave(self.columns[self.span.clone()].as_flattened_mut(), a, b, c, d);
+        rows.iter_mut().skip(taps.len()).for_each(|sums| sums.fill(0));
+        let [a, b, c, d] = rows;
+        interleave(columns[self.span.clone()].as_flattened_mut(), a, b, c, d);
     }
 }
 

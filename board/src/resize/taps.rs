@@ -2,11 +2,14 @@
 
 use std::ops::Range;
 
+use forewarn_kernels::constant;
+
 /// The samples under one output sample: `weights[i]` belongs to sample `first + i`.
 pub(super) struct Taps {
     pub first: usize,
     pub weights: Vec<u16>,
 }
+constant!(Taps { weights; first });
 
 /// One axis of one channel.
 pub(super) struct Axis {
