@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use forewarn_kernels::{Output, Rescale, Steps};
+use forewarn_kernels::{Output, Rescale, Steps, constant};
 
 use crate::node::Shape;
 use crate::plan::Layer;
@@ -10,6 +10,7 @@ use crate::plan::Layer;
 /// A float tensor of a graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Port(pub(crate) usize);
+constant!(copies: Port);
 
 impl Port {
     /// The network's input.
@@ -63,6 +64,7 @@ struct Quantiser {
     low: f32,
     high: f32,
 }
+constant!(numbers: Quantiser);
 
 impl Quantiser {
     /// Rounds halves to even, and takes NaN to the lowest value.
@@ -83,6 +85,7 @@ pub(crate) struct Import {
     shape: Shape,
     quantisers: Vec<Quantiser>,
 }
+constant!(Import { quantisers; port, order, shape });
 
 impl Import {
     pub fn new(port: Port, order: Order, shape: Shape, rescales: &[Rescale]) -> Self {
@@ -133,16 +136,17 @@ pub(crate) struct Export {
     pub port: Port,
     pub order: Order,
     pub shape: Shape,
-    /// Each channel's byte in a pixel, scale and zero point.
-    pub channels: Vec<(usize, f32, i8)>,
+    /// Each channel's byte in a pixel, and its scale and zero point.
+    pub channels: Vec<(usize, (f32, i8))>,
 }
+constant!(Export { channels; port, order, shape });
 
 impl Export {
     pub fn run(&self, bytes: &[i8], steps: Steps, values: &mut [f32]) {
         let (channel_step, pixel_step) = self.order.steps(self.shape);
         for pixel in 0..self.shape.rows * self.shape.columns {
             let bytes = &bytes[pixel * steps.pixel..];
-            for (channel, &(lane, scale, zero)) in self.channels.iter().enumerate() {
+            for (channel, &(lane, (scale, zero))) in self.channels.iter().enumerate() {
                 values[channel * channel_step + pixel * pixel_step] =
                     f32::from(i16::from(bytes[lane]) - i16::from(zero)) * scale;
             }

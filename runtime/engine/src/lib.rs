@@ -3,7 +3,7 @@
 //! - The graph folds norms, activations and changes of scale into the kernels around them as it is built, and turns
 //!   concatenation, split and shuffle into bookkeeping.
 //! - The plan chains kernels so that they work a strip of rows at a time, and gives every tensor its memory.
-//! - A session owns that memory, and its threads.
+//! - A session owns that memory, and its threads. It can check each step's constants for flipped bits as it goes.
 //!
 //! The instruction set picks kernels and nothing else, so results are the same on every machine.
 
@@ -15,7 +15,7 @@ mod self_test;
 mod session;
 
 pub use float::{Foreign, Order, Port};
-pub use forewarn_kernels::{Cpu, Window};
+pub use forewarn_kernels::{Cpu, Window, seal};
 pub use graph::{Convolution, Graph, Pooling, Quant, Unsupported, Value};
 pub use node::{Geometry, Shape};
 pub use plan::{Layer, MAX_MEMORY, Plan, PlanError};

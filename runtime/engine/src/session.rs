@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use forewarn_kernels::Team;
+use forewarn_kernels::seal::{Check, Damage};
 
 use crate::float::Floats;
-use crate::plan::{Chain, Plan, Step, Tensors, Worker};
+use crate::plan::{Chain, Plan, Program, Step, Tensors, Worker};
 
 #[derive(Debug, thiserror::Error)]
 pub enum RunError {
@@ -16,6 +17,8 @@ pub enum RunError {
     Threads(std::io::Error),
     #[error("{0}")]
     Foreign(String),
+    #[error(transparent)]
+    Damaged(#[from] Damage),
 }
 
 /// Runs one inference at a time. The engine's own steps allocate nothing.
@@ -29,42 +32,49 @@ pub struct Session {
 
 impl Session {
     pub fn new(plan: Arc<Plan>, threads: usize) -> Result<Self, RunError> {
-        let worker = |_| Worker { feeds: vec![0; plan.worker[0]], scratch: vec![0; plan.worker[1]], held: 0..0 };
+        let Program { slots, ports, worker: [feeds, scratch], .. } = &*plan.program;
+        let worker = |_| Worker { feeds: vec![0; *feeds], scratch: vec![0; *scratch], held: 0..0 };
         Ok(Self {
-            slots: plan.slots.iter().map(|&bytes| vec![0; bytes]).collect(),
-            ports: [0].iter().chain(&plan.ports[1..]).map(|&length| vec![0.0; length]).collect(),
+            slots: slots.iter().map(|&bytes| vec![0; bytes]).collect(),
+            ports: [0].iter().chain(&ports[1..]).map(|&length| vec![0.0; length]).collect(),
             workers: (0..threads.max(1)).map(worker).collect(),
             team: Team::new(threads).map_err(RunError::Threads)?,
             plan,
         })
     }
 
-    /// One inference. Returns the plan's first output.
-    pub fn run(&mut self, input: &[f32]) -> Result<&[f32], RunError> {
-        self.execute(input, |_| ())?;
+    /// One inference. Returns the plan's first output, unless `check` finds that a constant had changed when it was used.
+    pub fn run(&mut self, input: &[f32], check: Check) -> Result<&[f32], RunError> {
+        self.execute(input, check, |_| ())?;
         Ok(self.output(0))
     }
 
     /// One of the plan's outputs, as the last inference left it.
     pub fn output(&self, index: usize) -> &[f32] {
-        &self.ports[self.plan.outputs[index].0]
+        &self.ports[self.plan.program.outputs[index].0]
     }
 
     /// One inference, which adds each layer's time to its entry of `times`.
     pub fn profile(&mut self, input: &[f32], times: &mut [Duration]) -> Result<(), RunError> {
         let mut last = Instant::now();
-        self.execute(input, |layer| {
+        self.execute(input, Check::Off, |layer| {
             let now = Instant::now();
             times[layer] += now - std::mem::replace(&mut last, now);
         })
     }
 
-    fn execute(&mut self, input: &[f32], mut done: impl FnMut(usize)) -> Result<(), RunError> {
+    fn execute(&mut self, input: &[f32], check: Check, mut done: impl FnMut(usize)) -> Result<(), RunError> {
         let plan = self.plan.clone();
-        if input.len() != plan.ports[0] {
-            return Err(RunError::InputLength { given: input.len(), expected: plan.ports[0] });
-        }
-        plan.steps.iter().enumerate().try_for_each(|(layer, step)| self.step(step, input).map(|()| done(layer)))
+        plan.program.try_read(check.whole(), |Program { steps, ports, .. }| {
+            if input.len() != ports[0] {
+                return Err(RunError::InputLength { given: input.len(), expected: ports[0] });
+            }
+            for (layer, step) in steps.iter().enumerate() {
+                step.try_read(check, |step| self.step(step, input))?;
+                done(layer);
+            }
+            Ok(())
+        })
     }
 
     fn step(&mut self, step: &Step, input: &[f32]) -> Result<(), RunError> {
@@ -79,7 +89,7 @@ impl Session {
             Step::Foreign { inputs, outputs, part } => {
                 let (ports, results) = self.ports[..outputs.end].split_at_mut(outputs.start);
                 let inputs: Vec<_> = inputs.iter().map(|&port| Floats { input, ports }.get(port)).collect();
-                part.run(&inputs, results).map_err(RunError::Foreign)?;
+                part.0.run(&inputs, results).map_err(RunError::Foreign)?;
             }
         }
         Ok(())

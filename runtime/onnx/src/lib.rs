@@ -11,6 +11,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use forewarn_engine::seal::{Check, Damage, Regions};
 pub use forewarn_engine::{Cpu, Layer, self_test};
 use forewarn_engine::{Plan, PlanError, RunError};
 use prost::Message;
@@ -29,6 +30,13 @@ pub enum Error {
     Plan(#[from] PlanError),
     #[error(transparent)]
     Run(#[from] RunError),
+}
+
+impl Error {
+    /// What a check found, if that is why an inference failed.
+    pub fn damage(&self) -> Option<Damage> {
+        if let Self::Run(RunError::Damaged(damage)) = self { Some(*damage) } else { None }
+    }
 }
 
 type Result<T> = std::result::Result<T, Error>;
@@ -145,6 +153,21 @@ impl Network {
         self.plan.layers()
     }
 
+    /// Over how many inferences a check of its constants is best spread. Those of layers in float are never checked.
+    pub fn slices(&self) -> usize {
+        self.plan.slices()
+    }
+
+    /// Checks all its constants, and returns how many bits it has put right. `None` where it is ruined.
+    pub fn scrub(&self) -> Option<u32> {
+        self.plan.scrub()
+    }
+
+    /// Where its constants lie.
+    pub fn regions(&self) -> Regions {
+        self.plan.regions()
+    }
+
     /// Working memory for one inference at a time, spread over `threads` threads.
     pub fn session(&self, threads: usize) -> Result<Session> {
         Ok(Session { engine: forewarn_engine::Session::new(self.plan.clone(), threads)?, features: self.features })
@@ -159,12 +182,12 @@ pub struct Session {
 impl Session {
     /// One inference. `input` is laid out as `input_shape` says.
     pub fn run(&mut self, input: &[f32]) -> Result<&[f32]> {
-        Ok(self.engine.run(input)?)
+        Ok(self.engine.run(input, Check::Off)?)
     }
 
     /// One inference's output, and its last features. There are none unless the network was loaded with them.
-    pub fn run_with_features(&mut self, input: &[f32]) -> Result<(&[f32], Vec<f32>)> {
-        self.engine.run(input)?;
+    pub fn run_with_features(&mut self, input: &[f32], check: Check) -> Result<(&[f32], Vec<f32>)> {
+        self.engine.run(input, check)?;
         let averaged = self.features.map(|Features { pixels, .. }| {
             self.engine.output(1).chunks(pixels).map(|plane| plane.iter().sum::<f32>() / pixels as f32).collect()
         });

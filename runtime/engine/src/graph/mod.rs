@@ -103,7 +103,7 @@ impl Graph {
     pub fn export(&mut self, value: Value, order: Order) -> Result<Port> {
         let (Stored { channels, quants }, shape) = (self.store(value)?, self.shape(value));
         let (view, port) = (self.storage.view(&self.name, &channels), Port(self.ports.len()));
-        let channels = view.lanes.iter().zip(&*quants).map(|(&lane, quant)| (lane, quant.scale as f32, quant.zero));
+        let channels = view.lanes.iter().zip(&*quants).map(|(&lane, quant)| (lane, (quant.scale as f32, quant.zero)));
         let export = Export { port, order, shape, channels: channels.collect() };
         self.storage.tasks.push(Task::Export { from: view.span, export });
         self.ports.push(shape.elements());

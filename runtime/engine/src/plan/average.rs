@@ -1,19 +1,22 @@
 //! Pooling whose windows at the edges may count fewer pixels than those inside.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::ops::Range;
 
-use forewarn_kernels::{Cpu, OutOfRange, Output, Pool, Reduce, Rescale, Steps};
+use forewarn_kernels::{Cpu, OutOfRange, Output, Pool, Reduce, Rescale, Steps, constant};
 
 use crate::node::Node;
 
 pub(crate) struct Pools {
-    /// By the number of pixels counted.
-    kernels: BTreeMap<usize, Pool>,
+    /// In order of the number of pixels counted.
+    kernels: Vec<(usize, Pool)>,
     /// For each axis, the runs of outputs whose windows count equally many taps along it.
     runs: [Vec<(Range<usize>, usize)>; 2],
     strides: Steps,
+}
+constant!(Pools { kernels, runs; strides });
+
+fn find(kernels: &[(usize, Pool)], count: usize) -> Result<usize, usize> {
+    kernels.binary_search_by_key(&count, |(count, _)| *count)
 }
 
 impl Pools {
@@ -40,7 +43,7 @@ impl Pools {
             }
             runs
         });
-        let (mut kernels, taps) = (BTreeMap::new(), window.taps() as f64);
+        let (mut kernels, taps) = (Vec::new(), window.taps() as f64);
         for count in runs[0].iter().flat_map(|(_, rows)| runs[1].iter().map(move |(_, columns)| rows * columns)) {
             // Padding is real zero, so a short window's sum only needs stretching about that of all zeros.
             let stretch = taps / count as f64;
@@ -49,8 +52,8 @@ impl Pools {
                 offset: whole.offset + whole.scale * taps * f64::from(zero) * (1.0 - stretch),
                 ..*whole
             });
-            if let Entry::Vacant(entry) = kernels.entry(count) {
-                entry.insert(Pool::new(cpu, steps, window, reduce, &stretched.collect::<Vec<_>>())?);
+            if let Err(place) = find(&kernels, count) {
+                kernels.insert(place, (count, Pool::new(cpu, steps, window, reduce, &stretched.collect::<Vec<_>>())?));
             }
         }
         Ok(Self { kernels, runs, strides: window.strides(steps) })
@@ -63,7 +66,8 @@ impl Pools {
                 let (row, column) = (run.start - rows.start, columns.start);
                 let data = &mut output.data[output.steps.at(row, column)..];
                 let part = Output { data, steps: output.steps, rows: run.len(), columns: columns.len() };
-                self.kernels[&(down * across)].run(&input[self.strides.at(row, column)..], part);
+                let index = find(&self.kernels, down * across).expect("every count has its kernel");
+                self.kernels[index].1.run(&input[self.strides.at(row, column)..], part);
             }
         }
     }

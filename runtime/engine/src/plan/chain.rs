@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use forewarn_kernels::{Cpu, Output, SLACK, Steps, Window};
+use forewarn_kernels::{Cpu, Output, SLACK, Steps, Window, constant};
 
 use super::kernel::Kernel;
 use super::memory::Address;
@@ -16,6 +16,12 @@ pub(super) enum Source {
     /// The stage's feed, from this byte of each pixel on.
     Feed(usize),
 }
+constant!(
+    enum Source {
+        Stored(address),
+        Feed(offset),
+    }
+);
 
 /// The rows of the stage before that a stage is reading, with their padding.
 pub(super) struct Feed {
@@ -26,6 +32,7 @@ pub(super) struct Feed {
     /// A row of padding.
     pub fill: Vec<i8>,
 }
+constant!(Feed { fill; steps, size, padding });
 
 pub(super) struct Stage {
     pub kernel: Kernel,
@@ -34,6 +41,7 @@ pub(super) struct Stage {
     /// The first stage has none.
     pub feed: Option<Feed>,
 }
+constant!(Stage { kernel, sources, feed; window });
 
 impl Stage {
     /// The most bytes that its feed holds while it computes `rows` rows.
@@ -79,6 +87,7 @@ pub(crate) struct Chain {
     /// Whether threads can each compute some rows.
     is_shareable: bool,
 }
+constant!(Chain { stages, feed_bytes; output, size, strip, row_multiple, is_shareable });
 
 impl Chain {
     pub(super) fn new(cpu: Cpu, stages: Vec<Stage>, output: Address, size: [usize; 2], work: u64) -> Self {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use forewarn_kernels::{
-    Binary, Combine, Cpu, Dense, Depthwise, Filter, OutOfRange, Output, Ramp, Reduce, Steps, Table,
+    Binary, Combine, Cpu, Dense, Depthwise, Filter, OutOfRange, Output, Ramp, Reduce, Steps, Table, constant,
 };
 
 use super::average::Pools;
@@ -21,6 +21,18 @@ pub(crate) enum Kernel {
     Depthwise(Depthwise),
     Dense(Dense),
 }
+constant!(
+    enum Kernel {
+        Import(it),
+        Copy(it),
+        Ramp(it),
+        Table(it),
+        Binary(it),
+        Pool(it),
+        Depthwise(it),
+        Dense(it),
+    }
+);
 
 impl Kernel {
     /// `steps` are those of the node's inputs, and `input` is the size of the first.

@@ -1,6 +1,6 @@
 //! Gives each buffer a slot of memory, which another takes over once it is no longer read.
 
-use forewarn_kernels::{SLACK, Steps};
+use forewarn_kernels::{SLACK, Steps, constant};
 
 use crate::graph::Storage;
 use crate::node::Lane;
@@ -12,6 +12,7 @@ pub(crate) struct Address {
     pub offset: usize,
     pub steps: Steps,
 }
+constant!(copies: Address);
 
 /// The steps of rows of `columns` pixels that hold `width` bytes.
 pub(super) fn steps(columns: usize, width: usize) -> Steps {

@@ -1,6 +1,7 @@
 //! A graph made ready to run: fused, with its kernels chosen and its memory planned.
 
 mod average;
+mod budget;
 mod chain;
 mod fusion;
 mod kernel;
@@ -8,7 +9,8 @@ mod memory;
 
 use std::ops::Range;
 
-use forewarn_kernels::{Cpu, GROUP, OutOfRange, Steps};
+use forewarn_kernels::seal::{Regions, Sealed, Unsealed};
+use forewarn_kernels::{Cpu, GROUP, OutOfRange, Steps, constant};
 
 pub(crate) use chain::{Chain, Tensors, Worker};
 use chain::{Feed, Source, Stage};
@@ -47,18 +49,27 @@ pub struct Layer {
 pub(crate) enum Step {
     Chain(Chain),
     Export { from: Address, export: Export },
-    Foreign { inputs: Vec<Port>, outputs: Range<usize>, part: Box<dyn Foreign> },
+    Foreign { inputs: Vec<Port>, outputs: Range<usize>, part: Unsealed<Box<dyn Foreign>> },
 }
+constant!(enum Step { Chain(chain), Export { from, export }, Foreign { inputs, outputs, part } });
+
+/// All that an inference reads.
+pub(crate) struct Program {
+    /// Each has a seal of its own, to be checked while the step has it in the cache.
+    pub steps: Vec<Sealed<Step>>,
+    /// Lengths of what a session allocates.
+    pub slots: Vec<usize>,
+    pub ports: Vec<usize>,
+    pub worker: [usize; 2],
+    pub outputs: Vec<Port>,
+}
+constant!(Program { steps, slots, ports, outputs; worker });
 
 /// Never changes, so any number of sessions can share it.
 pub struct Plan {
-    pub(crate) steps: Vec<Step>,
+    pub(crate) program: Sealed<Program>,
     layers: Vec<Layer>,
-    /// Lengths of what a session allocates.
-    pub(crate) slots: Vec<usize>,
-    pub(crate) ports: Vec<usize>,
-    pub(crate) worker: [usize; 2],
-    pub(crate) outputs: Vec<Port>,
+    slices: usize,
 }
 
 impl Plan {
@@ -72,7 +83,7 @@ impl Plan {
             }
         }
         let uses = tasks.iter().enumerate().flat_map(|(step, task)| lanes_used(&storage, task).map(move |l| (step, l)));
-        let mut planner = Planner { cpu, memory: Memory::new(&storage, uses), storage: &storage };
+        let mut planner = Planner { cpu, memory: Memory::new(&storage, uses), storage: &storage, cycles: 0 };
         let planned = tasks.into_iter().enumerate().map(|(step, task)| planner.step(step, task));
         let (steps, layers): (Vec<_>, _) = planned.collect::<Result<_, _>>()?;
 
@@ -83,14 +94,32 @@ impl Plan {
             }
         }
         let slots = planner.memory.slot_sizes();
-        match slots.iter().sum::<usize>() + 4 * ports[1..].iter().sum::<usize>() + worker[0] + 2 * worker[1] {
-            ..=MAX_MEMORY => Ok(Self { steps, layers, slots, ports, worker, outputs }),
-            bytes => Err(PlanError::TooLarge(bytes)),
+        let bytes = slots.iter().sum::<usize>() + 4 * ports[1..].iter().sum::<usize>() + worker[0] + 2 * worker[1];
+        if bytes > MAX_MEMORY {
+            return Err(PlanError::TooLarge(bytes));
         }
+        let steps: Vec<_> = steps.into_iter().map(Sealed::new).collect();
+        let slices = budget::slices(&steps, planner.cycles);
+        Ok(Self { program: Sealed::new(Program { steps, slots, ports, worker, outputs }), layers, slices })
     }
 
     pub fn layers(&self) -> &[Layer] {
         &self.layers
+    }
+
+    /// Over how many inferences a check of its constants is best spread.
+    pub fn slices(&self) -> usize {
+        self.slices
+    }
+
+    /// Checks all its constants, and returns how many bits it has put right. `None` where it is ruined.
+    pub fn scrub(&self) -> Option<u32> {
+        let bits = self.program.scrub()?;
+        self.program.steps.iter().try_fold(bits, |bits, step| Some(bits + step.scrub()?))
+    }
+
+    pub fn regions(&self) -> Regions {
+        Regions::of(&self.program)
     }
 }
 
@@ -136,6 +165,8 @@ struct Planner<'a> {
     cpu: Cpu,
     storage: &'a Storage,
     memory: Memory<'a>,
+    /// Of the steps so far.
+    cycles: u64,
 }
 
 impl Planner<'_> {
@@ -151,7 +182,8 @@ impl Planner<'_> {
             }
             Task::Foreign { inputs, outputs, part } => {
                 let layer = part.layer();
-                Ok((Step::Foreign { inputs, outputs, part }, layer))
+                self.cycles += budget::float_cycles(layer.macs);
+                Ok((Step::Foreign { inputs, outputs, part: Unsealed(part) }, layer))
             }
         }
     }
@@ -172,6 +204,7 @@ impl Planner<'_> {
         };
         // Passing an element through any kernel costs about as much as eight products in a dense one.
         let work = layer.macs + nodes().map(|node| 8 * node.shape().elements() as u64).sum::<u64>();
+        self.cycles += nodes().map(budget::cycles).sum::<u64>();
         let output = self.memory.address(step, all_of(last));
         Ok((Step::Chain(Chain::new(self.cpu, stages, output, shape.size(), work)), layer))
     }

@@ -1,5 +1,6 @@
 //! A classifier's last features, beside its output.
 
+use forewarn_kernels::seal::Check;
 use forewarn_onnx::Network;
 use prost::Message;
 
@@ -11,7 +12,7 @@ use crate::writer::{Name, Writer, fallbacks, picture};
 fn check(w: &Writer, output: Name, expected: &[f32], tolerance: f32) -> Network {
     let network = Network::with_features(&w.model(output).encode_to_vec()).unwrap();
     let mut session = network.session(1).unwrap();
-    let (scores, features) = session.run_with_features(&w.input).unwrap();
+    let (scores, features) = session.run_with_features(&w.input, Check::Off).unwrap();
     assert!(scores.iter().zip(w.run(&w.load(output))).all(|(a, b)| (a - b).abs() < 1e-5));
     assert_eq!([network.features(), features.len()], [expected.len(); 2]);
     assert!(features.iter().zip(expected).all(|(a, b)| (a - b).abs() <= tolerance), "{features:?}, not {expected:?}");

@@ -137,7 +137,7 @@ impl Tools {
             let kept = &mut self.sessions[role as usize];
             let mut session = kept.take().map_or_else(|| member.network.session(1), Ok).map_err(failed)?;
             member.normalise(rgb, &mut self.input);
-            let (output, features) = session.run_with_features(&self.input).map_err(failed)?;
+            let (output, features) = session.run_with_features(&self.input, forewarn_kernels::seal::Check::Off).map_err(failed)?;
             let result = read(output, &features);
             *kept = Some(session);
             Ok(Some(result))
