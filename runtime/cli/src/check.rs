@@ -31,7 +31,7 @@ impl Args {
             return Ok(say(format!("no configuration was checked: there is no {INSTALLED}, and no --config"))?);
         };
 
-        let Config { bundle, cameras, schedule, outputs } = Config::read(path)?;
+        let Config { bundle, cameras, schedule, outputs, .. } = Config::read(path)?;
         ensure!(!cameras.is_empty(), "{}: no camera; add a [[camera]] with a `name` and a `source`", path.display());
         schedule.pin()?;
         outputs.check()?;
@@ -49,7 +49,7 @@ impl Args {
             }
             say(format!("{}: {source}, bundle {bundle}", camera.name))?;
         }
-        roster::warn_of_uncalibrated(&roster.cameras, &judges);
+        roster::warn_of_shortcomings(&roster.cameras, &judges);
         Ok(say(format!("{}: ok", path.display()))?)
     }
 }
@@ -60,9 +60,9 @@ fn try_out(bundle: &Bundle) -> Result<String> {
         let grey = vec![128; 3 * bundle.preprocessing().size().pixels()];
         let mut input = vec![0.0; grey.len()];
         member.normalise(&grey, &mut input);
-        member.network.session(1)?.run(&input).with_context(|| format!("{}.onnx failed", member.role.name()))?;
+        member.network().session(1)?.run(&input).with_context(|| format!("{}.onnx failed", member.role.name()))?;
     }
-    let calibration = if bundle.rule().0.is_ok() { "calibrated" } else { "NOT calibrated" };
+    let calibration = if bundle.calibration().is_ok() { "calibrated" } else { "NOT calibrated" };
     Ok(format!("{:.12}, {} labels, {calibration}", bundle.hash(), bundle.labels().len()))
 }
 

@@ -24,6 +24,7 @@ pub struct Config {
     pub bundle: Given<PathBuf>,
     pub cameras: Vec<Entry>,
     pub schedule: Schedule,
+    pub check_memory: bool,
     pub outputs: forewarn_outputs::Config,
 }
 
@@ -34,6 +35,7 @@ struct TopLevel {
     threads: Option<Within<1, 256>>,
     cpus: Option<Spanned<Vec<Within<0, { Schedule::LAST_CPU }>>>>,
     nice: Option<Spanned<Within<-20, 19>>>,
+    check_memory: Option<bool>,
     #[serde(default)]
     camera: Vec<CameraTable>,
     #[serde(default)]
@@ -68,7 +70,7 @@ impl Config {
 
     pub fn parse(path: &Path, text: &str) -> Result<Self> {
         let file = File { path, text };
-        let TopLevel { bundle, threads, cpus, nice, camera, mut outputs } =
+        let TopLevel { bundle, threads, cpus, nice, check_memory, camera, mut outputs } =
             toml::from_str(text).map_err(|error| file.explain(&error))?;
         let Some(bundle) = bundle else {
             return Err(file.refuse(0, "`bundle` is missing; name the bundle's folder above the first table"));
@@ -88,7 +90,13 @@ impl Config {
             nice: nice.map(|nice| file.given(nice, |nice| nice.0 as i32)),
         };
         outputs.relative_to(file.folder());
-        Ok(Self { bundle: file.path_at(bundle)?, cameras, schedule, outputs })
+        Ok(Self {
+            bundle: file.path_at(bundle)?,
+            cameras,
+            schedule,
+            check_memory: check_memory.unwrap_or(true),
+            outputs,
+        })
     }
 }
 

@@ -97,12 +97,12 @@ fn settings() -> Settings {
 #[test]
 fn a_damaged_bundle_is_refused_or_judges() {
     let read = |name: &str| fs::read(Path::new(BUNDLE).join(name)).unwrap();
-    let networks = ["task.onnx", "sensornet.onnx", "modelnet.onnx"].map(|name| (name, read(name)));
-    let (files, video) = (networks.each_ref().map(|(name, bytes)| (*name, &bytes[..])), black_video());
+    let files = ["task.onnx", "sensornet.onnx", "modelnet.onnx"].map(|name| (name, &*read(name).leak()));
+    let video = black_video();
     let size = Some(Size { width: 8, height: 8 });
     let options = Options { size, format: Some(Encoding::Raw(Format::Rgb)), ..Options::default() };
     fuzz(&String::from_utf8(read("bundle.toml")).unwrap(), |text| {
-        let opened = Bundle::from_memory("fuzzed", text, &files);
+        let opened = Bundle::from_memory("fuzzed", text, &files, &[]);
         let Ok(bundle) = opened.inspect_err(|error| assert!(error.to_string().starts_with("fuzzed/"))) else {
             return false;
         };

@@ -24,7 +24,7 @@ impl Args {
             describe_bundle(&mut out, &bundle)?;
             for member in bundle.members() {
                 writeln!(out)?;
-                describe_network(&mut out, member.role.name(), &member.network)?;
+                describe_network(&mut out, member.role.name(), &member.network())?;
             }
         } else {
             describe_network(&mut out, &self.model.to_string_lossy(), &load::network(&self.model)?)?;
@@ -40,7 +40,15 @@ fn describe_bundle(out: &mut impl Write, bundle: &Bundle) -> io::Result<()> {
     writeln!(out, "bundle\t{}", bundle.hash())?;
     writeln!(out, "labels\t{}: {}{more}", labels.len(), printable(&labels[..labels.len().min(10)].join(", ")))?;
     writeln!(out, "input\t{fit} to {}, {channels}, mean {:?}, std {:?}", steps.size(), steps.mean, steps.std)?;
-    match bundle.rule().0 {
+    let pace = match bundle.slices() {
+        1 => "whole, before each verdict".into(),
+        slices => format!("in slices, over {slices} frames"),
+    };
+    match bundle.float_layers() {
+        0 => writeln!(out, "memory check\t{pace}"),
+        layers => writeln!(out, "memory check\t{pace}, but NOT the layers in float ({layers})"),
+    }?;
+    match bundle.calibration() {
         Ok(calibration) => {
             let pictures: usize = calibration.mix.iter().map(|part| part.pictures).sum();
             let risk = if calibration.risk.is_some() { "with" } else { "without" };

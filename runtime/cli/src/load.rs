@@ -14,15 +14,17 @@ macro_rules! built_in {
 
 /// The bundle in `folder`, or else the built-in one.
 pub fn bundle(folder: Option<&Path>) -> Result<Bundle> {
+    folder.map_or_else(|| built_in_bundle(&[]), |folder| Ok(Bundle::open(folder)?))
+}
+
+/// It shares its networks with any of the `loaded` bundles that has them.
+pub fn built_in_bundle(loaded: &[Bundle]) -> Result<Bundle> {
     static NETWORKS: [(&str, &[u8]); 3] = [
         ("task.onnx", built_in!(include_bytes, "task.onnx")),
         ("sensornet.onnx", built_in!(include_bytes, "sensornet.onnx")),
         ("modelnet.onnx", built_in!(include_bytes, "modelnet.onnx")),
     ];
-    Ok(match folder {
-        Some(folder) => Bundle::open(folder)?,
-        None => Bundle::from_memory("the built-in bundle", built_in!(include_str, "bundle.toml"), &NETWORKS)?,
-    })
+    Ok(Bundle::from_memory("the built-in bundle", built_in!(include_str, "bundle.toml"), &NETWORKS, loaded)?)
 }
 
 pub fn network(path: &Path) -> Result<Network> {
@@ -33,7 +35,7 @@ pub fn network(path: &Path) -> Result<Network> {
 pub fn networks(path: &Path) -> Result<Vec<(String, Network)>> {
     if path.is_dir() {
         let bundle = Bundle::open(path)?;
-        Ok(bundle.members().iter().map(|member| (member.role.name().into(), member.network.clone())).collect())
+        Ok(bundle.members().iter().map(|member| (member.role.name().into(), member.network())).collect())
     } else {
         Ok(vec![(path.file_stem().unwrap_or_default().to_string_lossy().into(), network(path)?)])
     }

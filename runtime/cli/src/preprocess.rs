@@ -61,7 +61,7 @@ impl Args {
         let chosen = Chosen::new(&examples, target, self.at_most)?;
         let (rows, faults);
         if let Some(task) = bundle.as_ref().filter(|_| !self.pixels).map(|bundle| bundle.task()) {
-            let mut output = npy::Writer::new(&self.output, without_batch(task.network.input_shape()))?;
+            let mut output = npy::Writer::new(&self.output, without_batch(task.network().input_shape()))?;
             let mut input = vec![0.0; 3 * target.size.pixels()];
             (rows, faults) = resize_all(&examples, target, chosen, |rgb| {
                 task.normalise(rgb, &mut input);

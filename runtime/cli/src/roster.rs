@@ -112,8 +112,7 @@ impl Roster {
         // Even if no camera needs it, a mistake in it is a mistake.
         let common = match &self.bundle {
             Some(folder) => open(folder, &mut loaded)?,
-            // Then there is no file, and no other bundle.
-            None => Arc::new(loaded.pop().map_or_else(|| load::bundle(None), Ok)?),
+            None => Arc::new(load::built_in_bundle(&loaded)?),
         };
         let judges = self.cameras.iter().map(|camera| {
             let bundle = camera.bundle.as_ref().map_or_else(|| Ok(common.clone()), |own| open(own, &mut loaded))?;
@@ -139,13 +138,19 @@ fn open(folder: &Given<PathBuf>, loaded: &mut Vec<Bundle>) -> Result<Arc<Bundle>
     Ok(Arc::new(bundle))
 }
 
-/// Says which cameras can have no reliable verdict.
-pub fn warn_of_uncalibrated(cameras: &[Entry], judges: &[Arc<Judge>]) {
+/// Says which cameras can have no reliable verdict, and which have weights that are never checked.
+pub fn warn_of_shortcomings(cameras: &[Entry], judges: &[Arc<Judge>]) {
     for (camera, judge) in cameras.iter().zip(judges) {
-        if let Err(reason) = judge.bundle().rule().0 {
+        if let Err(reason) = judge.bundle().calibration() {
             let cause =
                 if reason == Reason::Uncalibrated { "is not calibrated" } else { "has changed since its calibration" };
             log::warn!("{}: the bundle {cause}, so no verdict will be reliable; run `forewarn calibrate`", camera.name);
+        }
+        if let layers @ 1.. = judge.bundle().float_layers() {
+            log::warn!(
+                "{}: layers that run in float are not checked for flipped bits, and the bundle has {layers}; `forewarn inspect` lists them",
+                camera.name
+            );
         }
     }
 }

@@ -37,6 +37,9 @@ pub struct Args {
     /// After repeated warnings a stream stays unreliable until it has had none for this long [default: 500]
     #[arg(long, value_name = "MS", value_parser = value_parser!(u64).range(..=MAX_SETTLE_MS as u64))]
     settle_ms: Option<u64>,
+    /// Do not check the weights for flipped bits, on a board whose memory corrects them itself
+    #[arg(long)]
+    no_memory_check: bool,
     #[command(flatten)]
     video: options::Video,
     #[command(flatten)]
@@ -60,10 +63,10 @@ impl Args {
         if request.roster.bundle.is_none() {
             log::info!("using the built-in CIFAR-10 bundle; --bundle names your own");
         }
-        roster::warn_of_uncalibrated(entries, &judges);
+        roster::warn_of_shortcomings(entries, &judges);
 
         let mut settings = Settings::new(request.schedule.threads.unwrap_or_else(options::usable_cpus));
-        settings.frames = self.frames;
+        (settings.frames, settings.check_memory) = (self.frames, request.check_memory);
         let manager = Manager::from_environment()?;
         let sink = self.outputs.open(request.outputs.clone(), cameras.iter().any(|(camera, _)| camera.live))?;
         let pipeline = Pipeline::new(cameras, &settings, &sink, &stop)?;
@@ -74,8 +77,10 @@ impl Args {
 
     /// Reads the file anew.
     fn request(&self) -> Result<Request> {
-        let (bundle, mut cameras, mut schedule, outputs) = match self.config.as_deref().map(Config::read).transpose()? {
-            Some(Config { bundle, cameras, schedule, outputs }) => (Some(bundle), cameras, schedule, Some(outputs)),
+        let config = self.config.as_deref().map(Config::read).transpose()?;
+        let check_memory = !self.no_memory_check && config.as_ref().is_none_or(|config| config.check_memory);
+        let (bundle, mut cameras, mut schedule, outputs) = match config {
+            Some(Config { bundle, cameras, schedule, outputs, .. }) => (Some(bundle), cameras, schedule, Some(outputs)),
             None => Default::default(),
         };
         if let (Some(path), []) = (&self.config, &self.source[..]) {
@@ -90,7 +95,7 @@ impl Args {
         }
         schedule.threads = self.threads.or(schedule.threads);
         let bundle = self.bundle.clone().map(Given::on_command_line).or(bundle);
-        Ok(Request { roster: Roster { bundle, cameras }, schedule, outputs })
+        Ok(Request { roster: Roster { bundle, cameras }, schedule, check_memory, outputs })
     }
 }
 

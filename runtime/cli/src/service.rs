@@ -21,6 +21,7 @@ const RETIREMENT: Duration = Duration::from_secs(1);
 pub struct Request {
     pub roster: Roster,
     pub schedule: Schedule,
+    pub check_memory: bool,
     /// `None` without a file.
     pub outputs: Option<forewarn_outputs::Config>,
 }
@@ -52,6 +53,7 @@ impl<'a> Service<'a> {
                 let _alive = alive;
                 pipeline.run(manager.watcher())
             })?;
+            let mut repairs = 0;
             while ended.recv_timeout(signals::POLL) == Err(RecvTimeoutError::Timeout) {
                 if reload.swap(false, Ordering::Relaxed) {
                     manager.reloading();
@@ -63,7 +65,10 @@ impl<'a> Service<'a> {
                     manager.reloaded(&failure.unwrap_or_default());
                     memory::release_freed();
                 }
-                if self.retiring.take_if(|(_, since)| since.elapsed() >= RETIREMENT).map(drop).is_some() {
+                let has_retired = self.retiring.take_if(|(_, since)| since.elapsed() >= RETIREMENT).map(drop).is_some();
+                // A repair may have loaded a network again.
+                let has_repaired = std::mem::replace(&mut repairs, pipeline.repairs()) != repairs;
+                if has_retired || has_repaired {
                     memory::release_freed();
                 }
             }
@@ -73,11 +78,11 @@ impl<'a> Service<'a> {
     }
 
     /// Changes everything that can change between two frames, or nothing.
-    fn swap_to(&mut self, Request { roster, schedule, outputs }: &Request) -> Result<()> {
+    fn swap_to(&mut self, Request { roster, schedule, check_memory, outputs }: &Request) -> Result<()> {
         let (cameras, judges) = (&roster.cameras, roster.judges(&self.loaded)?);
         self.pipeline.swap(|name| Some(judges[cameras.iter().position(|camera| camera.name == name)?].clone()));
         log::info!("reloaded");
-        roster::warn_of_uncalibrated(cameras, &judges);
+        roster::warn_of_shortcomings(cameras, &judges);
         self.retiring = Some((std::mem::replace(&mut self.loaded, bundles_of(judges)), Instant::now()));
 
         let old = self.started_with;
@@ -85,6 +90,7 @@ impl<'a> Service<'a> {
         for (is_same, what) in [
             (same_sources, "the cameras or their sources"),
             (*schedule == old.schedule, "`threads`, `cpus` or `nice`"),
+            (*check_memory == old.check_memory, "`check_memory`"),
             (*outputs == old.outputs, "the outputs"),
         ] {
             if !is_same {

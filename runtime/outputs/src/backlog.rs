@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
-use forewarn_pipeline::{Event, State};
+use forewarn_pipeline::{Event, Frames, State};
 
 /// Keeps every event of a replay, whose reading it holds up, and only the newest state of a live camera.
 #[derive(Default)]
@@ -32,15 +32,20 @@ fn topic(event: &Event) -> Option<(&Arc<str>, Topic)> {
 }
 
 impl Backlog {
-    pub fn push(&mut self, event: Event) {
+    pub fn push(&mut self, mut event: Event) {
         if matches!(event, Event::Start(_)) && !self.holds_replay() {
             self.events.retain(|older| !matches!(older, Event::Start(_)));
         }
         if let newer @ Some(_) = topic(&event)
             && let Some(older) = self.events.iter().position(|older| topic(older) == newer)
-            && let Some(Event::Verdict(verdict)) = self.events.remove(older)
         {
-            *self.skipped.entry(verdict.origin.camera).or_default() += 1;
+            match (self.events.remove(older), &mut event) {
+                (Some(Event::Verdict(verdict)), _) => *self.skipped.entry(verdict.origin.camera).or_default() += 1,
+                (Some(Event::Health(older)), Event::Health(newer)) => {
+                    newer.in_doubt = older.in_doubt.into_iter().chain(newer.in_doubt).reduce(Frames::joined);
+                }
+                _ => {}
+            }
         }
         self.events.push_back(event);
     }
@@ -61,5 +66,22 @@ impl Backlog {
 
     pub fn holds_replay(&self) -> bool {
         self.events.iter().any(|event| !matches!(event, Event::Start(_)) && topic(event).is_none())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::repair;
+
+    #[test]
+    fn a_slow_consumer_misses_no_doubt() {
+        let mut backlog = Backlog::default();
+        [repair(1, Some([3, 5])), repair(2, Some([8, 9])), repair(3, None)].into_iter().for_each(|it| backlog.push(it));
+        let Some(Event::Health(health)) = backlog.pop() else { panic!("it has only these") };
+        assert_eq!(
+            (health.repairs, health.in_doubt, backlog.is_empty()),
+            (3, Some(Frames { first: 3, last: 9 }), true)
+        );
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use forewarn_board::Size;
-use forewarn_pipeline::{Event, Health, Origin, Pixels, Reason, Reasons, State, Verdict};
+use forewarn_pipeline::{Event, Frames, Health, Origin, Pixels, Reason, Reasons, State, Verdict};
 
 pub fn ms(count: u64) -> Duration {
     Duration::from_millis(count)
@@ -45,8 +45,18 @@ pub fn verdict(at: u64, reliable: bool) -> Event {
 }
 
 pub fn health(at: u64, state: State) -> Event {
+    Event::Health(bare_health(at, state))
+}
+
+/// The camera's repair of that number.
+pub fn repair(repairs: u64, in_doubt: Option<[u64; 2]>) -> Event {
+    let in_doubt = in_doubt.map(|[first, last]| Frames { first, last });
+    Event::Health(Health { repairs, in_doubt, ..bare_health(0, State::Corrupted) })
+}
+
+fn bare_health(at: u64, state: State) -> Health {
     let (camera, detail, time) = ("front".into(), "the cause".into(), ms(at));
-    Event::Health(Health {
+    Health {
         camera,
         state,
         detail,
@@ -54,7 +64,9 @@ pub fn health(at: u64, state: State) -> Event {
         file: None,
         live: true,
         dropped: 0,
+        repairs: 0,
+        in_doubt: None,
         time,
         time_unix: time,
-    })
+    }
 }

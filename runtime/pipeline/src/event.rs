@@ -55,6 +55,10 @@ pub struct InForce {
     pub bundle: Arc<str>,
     /// `None` unless the bundle has a calibration that applies.
     pub thresholds: Option<Thresholds>,
+    /// Within how many frames all its weights are checked for flipped bits. `None` where they never are.
+    pub checked_every: Option<usize>,
+    /// Those that run in float.
+    pub unchecked_layers: usize,
 }
 
 /// The frame that an event is about.
@@ -153,10 +157,29 @@ pub struct Health {
     pub live: bool,
     /// Frames so far that were given up for newer ones, or that the camera lost.
     pub dropped: u64,
+    /// How often so far flipped bits have been put right.
+    pub repairs: u64,
+    /// The verdicts that went out while the weights may have been damaged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub in_doubt: Option<Frames>,
     #[serde(rename = "monotonic_us", serialize_with = "micros")]
     pub time: Duration,
     #[serde(rename = "unix_us", serialize_with = "micros")]
     pub time_unix: Duration,
+}
+
+/// From one frame to another, both included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Frames {
+    pub first: u64,
+    pub last: u64,
+}
+
+impl Frames {
+    /// The shortest range that holds both.
+    pub fn joined(self, other: Self) -> Self {
+        Self { first: self.first.min(other.first), last: self.last.max(other.last) }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -172,11 +195,22 @@ pub enum State {
     /// A picture, or the rest of a replay, cannot be read.
     Unreadable,
     Crashed,
+    /// Bits have flipped in the memory that holds the bundle.
+    Corrupted,
 }
 
 impl Start {
-    pub(crate) fn new<'a>(judged: impl Iterator<Item = (Arc<str>, &'a Judge)>, reloads: u64) -> Self {
-        let in_force = |judge: &Judge| InForce { bundle: judge.hash.clone(), thresholds: judge.thresholds() };
+    pub(crate) fn new<'a>(
+        judged: impl Iterator<Item = (Arc<str>, &'a Judge)>,
+        reloads: u64,
+        checks_memory: bool,
+    ) -> Self {
+        let in_force = |judge: &Judge| InForce {
+            bundle: judge.bundle().hash().into(),
+            thresholds: judge.thresholds(),
+            checked_every: checks_memory.then(|| judge.bundle().slices()),
+            unchecked_layers: judge.bundle().float_layers(),
+        };
         let (cameras, bundles): (Vec<_>, BTreeMap<_, _>) =
             judged.map(|(name, judge)| (name.clone(), (name, in_force(judge)))).unzip();
         let first = &bundles[&cameras[0]];
@@ -194,6 +228,13 @@ impl Event {
             Self::Start(start) => start.time = monotonic_now(),
             Self::Health(_) => {}
         }
+    }
+}
+
+impl Health {
+    /// Whether it says more than that the camera is still in its state `before`, with so many repairs.
+    pub fn is_news(&self, before: Option<(State, u64)>) -> bool {
+        before != Some((self.state, self.repairs)) || self.frame.is_some() || self.in_doubt.is_some()
     }
 }
 

@@ -11,18 +11,23 @@ use crate::Error;
 
 const MAX_TEXT_BYTES: u64 = 16 << 20;
 
-/// A regular file of at most `limit` bytes. Anything else, such as a FIFO, could block or never end.
-pub(crate) fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
-    let metadata = path.metadata()?;
-    if !metadata.is_file() {
-        return Err(io::Error::other("not a regular file"));
-    }
-    if metadata.len() > limit {
+/// A regular file. Anything else, such as a FIFO, could block or never end.
+pub(crate) fn open(path: &Path) -> io::Result<File> {
+    if path.metadata()?.is_file() { File::open(path) } else { Err(io::Error::other("not a regular file")) }
+}
+
+pub(crate) fn read_all(file: &File, limit: u64) -> io::Result<Vec<u8>> {
+    let length = file.metadata()?.len();
+    if length > limit {
         return Err(io::Error::other(format!("larger than the limit of {} MiB", limit >> 20)));
     }
-    let mut bytes = Vec::with_capacity(metadata.len() as usize);
-    File::open(path)?.take(limit).read_to_end(&mut bytes)?;
+    let mut bytes = Vec::with_capacity(length as usize);
+    file.take(limit).read_to_end(&mut bytes)?;
     Ok(bytes)
+}
+
+pub(crate) fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    read_all(&open(path)?, limit)
 }
 
 pub fn read_text(path: &Path) -> Result<String, Error> {

@@ -7,6 +7,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use forewarn_kernels::constant;
 use serde::{Deserialize, Serialize};
 
 /// Fewer features say no more than the scores do. More would overflow a sum of products, and bloat the bundle.
@@ -21,6 +22,7 @@ pub struct Signature {
     codes: Arc<[i8]>,
     length: f64,
 }
+constant!(Signature { codes; length });
 
 impl Signature {
     /// `None` unless all features are finite.

@@ -13,6 +13,8 @@ pub enum Reason {
     StaleCalibration,
     /// The camera was lost or had ended by the time this verdict was ready.
     CameraLost,
+    /// Weights that are checked in slices were found damaged while this frame was being judged.
+    Corrupted,
     Blank,
     Frozen,
     Late,

@@ -4,7 +4,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Familiar;
 use crate::novelty::Signature;
 
 /// What a classifier's output holds.
@@ -45,11 +44,8 @@ impl Opinion {
         Some(Self { probabilities: weights, signature: None, novelty: None })
     }
 
-    /// `None` where the features are not finite.
-    pub(crate) fn with_features(self, features: &[f32], familiar: Option<&Familiar>) -> Option<Self> {
-        let signature = Signature::new(features)?;
-        let novelty = familiar.map(|familiar| signature.novelty(&familiar.0));
-        Some(Self { signature: Some(signature), novelty, ..self })
+    pub(crate) fn with_features(self, signature: Signature, novelty: Option<f32>) -> Self {
+        Self { signature: Some(signature), novelty, ..self }
     }
 
     /// The first of the most probable classes.

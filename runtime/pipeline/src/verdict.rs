@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Calibration, Reason, Reasons, Scores};
+use crate::{Reason, Reasons, Risk, Scores};
 
 /// At this confidence or less the task net itself thinks its label no more likely right than wrong.
 /// No calibration can lower it.
@@ -45,11 +45,18 @@ pub(crate) fn those_that_hold<const N: usize>(reasons: [(Reason, bool); N]) -> R
     reasons.into_iter().filter_map(|(reason, holds)| holds.then_some(reason)).collect()
 }
 
-/// A bundle's calibration, or the reason it has none that applies.
+/// All that the verdict rule needs of a calibration.
 #[derive(Clone, Copy)]
-pub struct Rule<'a>(pub Result<&'a Calibration, Reason>);
+pub(crate) struct Limits {
+    pub thresholds: Thresholds,
+    pub risk: Option<Risk>,
+}
 
-impl Rule<'_> {
+/// A bundle's limits, or the reason it has no calibration that applies.
+#[derive(Clone, Copy)]
+pub(crate) struct Rule(pub Result<Limits, Reason>);
+
+impl Rule {
     /// What speaks against a frame before the task net has run. It all speaks against the label too.
     pub fn early(self, sensor_uncertainty: Option<f32>) -> Reasons {
         let invalid = sensor_uncertainty.is_some_and(|value| !value.is_finite());
@@ -75,7 +82,7 @@ impl Rule<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{ModelScores, Risk};
+    use crate::ModelScores;
 
     const MODEL: ModelScores = ModelScores { uncertainty: 1.0, disagreement: 0.1, prominence: 0.0, contradicts: false };
     const AT_THE_LIMITS: Scores = Scores {
@@ -87,7 +94,7 @@ mod tests {
         novelty: Some(0.2),
     };
 
-    fn calibration(min_confidence: f32) -> Calibration {
+    fn calibration(min_confidence: f32) -> Limits {
         let thresholds = Thresholds {
             min_confidence,
             max_sensor_uncertainty: Some(0.5),
@@ -95,20 +102,13 @@ mod tests {
             max_novelty: Some(0.2),
             max_risk: None,
         };
-        Calibration {
-            made_for: String::new(),
-            false_alarms: 0.08,
-            thresholds,
-            risk: None,
-            mix: Vec::new(),
-            familiar: None,
-        }
+        Limits { thresholds, risk: None }
     }
 
     #[test]
     fn each_breach_gives_its_own_reason() {
         let calibration = calibration(0.7);
-        let judge = |scores| Rule(Ok(&calibration)).verdict(Some(&scores));
+        let judge = |scores| Rule(Ok(calibration)).verdict(Some(&scores));
         let with_model = |model| Scores { model: Some(model), ..AT_THE_LIMITS };
         assert_eq!(judge(AT_THE_LIMITS), Reasons::empty());
         assert_eq!(judge(Scores { confidence: 0.69, ..AT_THE_LIMITS }), Reason::LowConfidence);
@@ -121,7 +121,7 @@ mod tests {
     #[test]
     fn no_threshold_passes_a_label_at_even_odds() {
         let scores = Scores { confidence: 0.5, ..Scores::default() };
-        assert_eq!(Rule(Ok(&calibration(0.0))).verdict(Some(&scores)), Reason::LowConfidence);
+        assert_eq!(Rule(Ok(calibration(0.0))).verdict(Some(&scores)), Reason::LowConfidence);
     }
 
     #[test]
@@ -129,7 +129,7 @@ mod tests {
         let judge = |bias, max_risk| {
             let risk = Risk { bias, ..Risk::default() };
             let thresholds = Thresholds { max_risk, ..calibration(0.7).thresholds };
-            Rule(Ok(&Calibration { risk: Some(risk), thresholds, ..calibration(0.7) })).verdict(Some(&AT_THE_LIMITS))
+            Rule(Ok(Limits { risk: Some(risk), thresholds })).verdict(Some(&AT_THE_LIMITS))
         };
         for (passes, fails, max_risk) in [(-0.1, 0.1, None), (-0.1, 0.1, Some(0.9)), (-1.2, -1.0, Some(0.25))] {
             assert_eq!((judge(passes, max_risk), judge(fails, max_risk)), (Reasons::empty(), Reason::HighRisk.into()));
@@ -139,7 +139,7 @@ mod tests {
     #[test]
     fn outputs_that_are_not_finite_are_never_reliable() {
         let calibration = calibration(0.7);
-        let rule = Rule(Ok(&calibration));
+        let rule = Rule(Ok(calibration));
         assert_eq!(rule.verdict(None), Reason::InvalidOutput);
         for bad in [f32::NAN, f32::INFINITY, f32::NEG_INFINITY] {
             let scores = Scores { sensor_uncertainty: Some(bad), ..AT_THE_LIMITS };

@@ -69,7 +69,7 @@ fn play(bundle: &Bundle, player: Player, sink: &dyn Sink, stop: &AtomicBool) -> 
 fn tell() -> Result<()> {
     let stop = signals::stop_flag()?;
     let bundle = load::bundle(None)?;
-    let thresholds = bundle.rule().0.map_err(|_| anyhow!("the built-in bundle is not calibrated"))?.thresholds;
+    let thresholds = bundle.calibration().map_err(|_| anyhow!("the built-in bundle is not calibrated"))?.thresholds;
     let shots = clip::film()?.leak();
     let is_drawn = io::stdout().is_terminal()
         && env::var_os("TERM").is_none_or(|term| term != "dumb")

@@ -22,7 +22,7 @@ fn a_good_source_has_a_heartbeat_until_it_is_stopped() {
     assert_eq!(column(&beats, "state"), json!(["ok", "ok"]));
     run.interrupt();
     assert_eq!(run.events().last().unwrap()["state"], "ended");
-    assert_eq!(run.finish(), (Some(0), String::new()));
+    run.ends_quietly();
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod configuration;
 mod daemon;
 mod demo;
 mod live;
+mod memory;
 mod networks;
 mod outputs;
 mod recorder;

@@ -42,7 +42,7 @@ fn the_seconds_around_each_warning_replay_to_the_same_verdicts() {
     for (path, frames) in [(FIRST, 19..last_warning + 31), ("flight/000002-clip.flight.jsonl", 159..200)] {
         let (replayed, log) = replay(&desk, path);
         assert_same(&replayed, &flown[frames.clone()]);
-        assert_eq!(log, "");
+        assert!(complaints(&log).is_empty(), "{log}");
         let recorded = json_lines(&fs::read_to_string(desk.path(path)).unwrap());
         assert_eq!(column(&only("verdict", &recorded), "frame"), Value::from_iter(frames));
         assert_eq!(only("health", &recorded)[0]["state"], "blank");

@@ -169,10 +169,10 @@ fn a_closed_pipe_or_ctrl_c_ends_it_quietly() {
     };
     let mut closed = start();
     closed.output = None;
-    assert_eq!(closed.finish(), (Some(0), String::new()));
+    closed.ends_quietly();
     let unread = start();
     unread.interrupt();
-    assert_eq!(unread.finish(), (Some(0), String::new()));
+    unread.ends_quietly();
 }
 
 #[test]

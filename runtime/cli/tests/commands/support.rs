@@ -14,6 +14,7 @@ use crate::networks::Net;
 pub const LABELS: [&str; 3] = ["red", "green", "blue"];
 pub const BUNDLE: &str = "bundle task.onnx --labels labels.txt --preset unit --out bundle";
 pub const GUARDS: &str = "--sensornet sensornet.onnx --modelnet modelnet.onnx";
+pub const UNCHECKED: &str = "layers that run in float are not checked for flipped bits";
 
 /// A 4×4 picture, by the colours of its rows.
 #[derive(Clone, Copy)]
@@ -208,6 +209,17 @@ impl Running {
         let log = std::io::read_to_string(self.child.stderr.take().unwrap()).unwrap();
         (self.child.wait().unwrap().code(), log)
     }
+
+    #[track_caller]
+    pub fn ends_quietly(self) {
+        let (status, log) = self.finish();
+        assert_eq!((status, complaints(&log)), (Some(0), vec![]));
+    }
+}
+
+/// The lines of a log, but for the warning that every run of a desk's bundle gets.
+pub fn complaints(log: &str) -> Vec<&str> {
+    log.lines().filter(|line| !line.contains(UNCHECKED)).collect()
 }
 
 pub fn json_lines(text: &str) -> Vec<Value> {

@@ -1,8 +1,13 @@
 //! One network of a bundle, checked against what its role asks of it.
 
+use std::sync::Arc;
+
 use forewarn_board::Size;
+use forewarn_kernels::constant;
+use forewarn_kernels::seal::Unsealed;
 use forewarn_onnx::Network;
 
+use super::Weights;
 use super::preprocessing::{Normaliser, Preprocessing};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,33 +26,44 @@ impl Role {
         }
     }
 
-    pub(super) fn file_name(self) -> String {
+    pub fn file_name(self) -> String {
         format!("{}.onnx", self.name())
     }
-}
 
-#[derive(Clone)]
-pub struct Member {
-    pub role: Role,
-    pub network: Network,
-    normaliser: Normaliser,
-}
-
-impl Member {
-    pub(super) fn new(role: Role, network: Network, labels: usize, steps: &Preprocessing) -> Result<Self, String> {
-        let (size, channels_last) = picture_input(&network)?;
+    /// Checks that a network can play it, and says whether that takes its channels last.
+    pub(super) fn admit(self, network: &Network, labels: usize, steps: &Preprocessing) -> Result<bool, String> {
+        let (size, channels_last) = picture_input(network)?;
         if size != steps.size() {
             return Err(format!("takes pictures of {size}, but all of this bundle's networks get {}", steps.size()));
         }
         let shape = network.output_shape();
-        let (wanted, meaning) = match role {
+        let (wanted, meaning) = match self {
             Role::SensorNet => (1, "a SensorNet gives one number, the entropy in nats".into()),
             _ => (labels, format!("there are {labels} labels; it must give one score for each")),
         };
         if shape.iter().product::<usize>() != wanted || wanted > 1 && !shape.contains(&wanted) {
             return Err(format!("its output has the shape {shape:?}, but {meaning}"));
         }
-        Ok(Self { role, network, normaliser: Normaliser::new(steps, channels_last) })
+        Ok(channels_last)
+    }
+}
+
+#[derive(Clone)]
+pub struct Member {
+    pub role: Role,
+    pub(crate) weights: Unsealed<Arc<Weights>>,
+    normaliser: Normaliser,
+}
+constant!(Member { weights, normaliser; role });
+
+impl Member {
+    pub(super) fn new(role: Role, weights: Arc<Weights>, labels: usize, steps: &Preprocessing) -> Result<Self, String> {
+        let channels_last = role.admit(&weights.network(), labels, steps)?;
+        Ok(Self { role, weights: Unsealed(weights), normaliser: Normaliser::new(steps, channels_last) })
+    }
+
+    pub fn network(&self) -> Network {
+        self.weights.0.network()
     }
 
     /// Fills the network's `input` from a resized RGB picture.

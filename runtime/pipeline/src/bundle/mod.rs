@@ -2,22 +2,22 @@
 
 mod manifest;
 mod member;
+mod original;
 mod preprocessing;
 mod recipe;
+mod weights;
 
-use std::borrow::Cow;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use forewarn_onnx::Network;
-
 use self::manifest::{Manifest, sha256};
 pub use self::member::{Member, Role};
+use self::original::{Contents, Original, REPAIR};
 pub use self::preprocessing::{Channels, Preprocessing};
 pub use self::recipe::{Recipe, Wrapped};
-use crate::novelty::FEATURES;
-use crate::{Calibration, Error, Opinion, Reason, Rule, files};
+pub(crate) use self::weights::{Restored, Turn, Weights};
+use crate::{Calibration, Error, Reason, ScoreKind, files};
 
 /// What protobuf can hold.
 const MAX_NETWORK_BYTES: u64 = forewarn_onnx::MAX_BYTES as u64;
@@ -60,25 +60,28 @@ impl Bundle {
             return Err(Error::at(folder, "not a folder with a bundle.toml; make a bundle with `forewarn bundle`"));
         }
         let text = files::read_text(&path)?;
-        Self::load(purpose, folder, &text, loaded, |name| {
-            files::read(&folder.join(name), MAX_NETWORK_BYTES).map(Cow::Owned)
-        })
+        Self::load(purpose, folder, &text, loaded, |name| files::open(&folder.join(name)).map(Contents::File))
     }
 
     /// A bundle from the text of its `bundle.toml` and its other files by name. Errors call it `name`.
-    pub fn from_memory(name: &str, manifest: &str, files: &[(&str, &[u8])]) -> Result<Self, Error> {
-        Self::load(Purpose::Judging, Path::new(name), manifest, &[], |wanted| {
+    pub fn from_memory(
+        name: &str,
+        manifest: &str,
+        files: &[(&str, &'static [u8])],
+        loaded: &[Self],
+    ) -> Result<Self, Error> {
+        Self::load(Purpose::Judging, Path::new(name), manifest, loaded, |wanted| {
             let found = files.iter().find(|(name, _)| *name == wanted);
-            found.map(|&(_, bytes)| bytes.into()).ok_or(io::ErrorKind::NotFound.into())
+            found.map(|&(_, bytes)| Contents::BuiltIn(bytes)).ok_or(io::ErrorKind::NotFound.into())
         })
     }
 
-    fn load<'a>(
+    fn load(
         purpose: Purpose,
         folder: &Path,
         text: &str,
         loaded: &[Self],
-        read: impl Fn(&str) -> io::Result<Cow<'a, [u8]>>,
+        open: impl Fn(&str) -> io::Result<Contents>,
     ) -> Result<Self, Error> {
         let mut manifest =
             Manifest::parse(text).map_err(|problem| Error::at(&folder.join(manifest::FILE_NAME), problem))?;
@@ -89,20 +92,14 @@ impl Bundle {
             familiar.is_some() || purpose == Purpose::Calibrating && manifest.networks.modelnet.is_none();
         let members = manifest.networks.iter().map(|(role, entry)| {
             let load = || {
-                let repair = "copy the bundle again, or remake it with `forewarn bundle`";
-                let bytes = read(&role.file_name()).map_err(|error| format!("{error}; {repair}"))?;
-                if sha256(&bytes) != entry.sha256 {
-                    return Err(format!("its checksum is not the one in bundle.toml, so it is damaged; {repair}"));
+                let contents = open(&role.file_name()).map_err(|error| format!("{error}; {REPAIR}"))?;
+                let original = Original { contents, sha256: entry.sha256.clone() };
+                let weights = share_or_load(original, role == Role::Task && wants_features, loaded)?;
+                let features = weights.network().features();
+                if role == Role::Task && familiar.is_some_and(|familiar| familiar.features() != features) {
+                    return Err(format!("its features are not those in `calibration.familiar`; {REPAIR}"));
                 }
-                let with_features = role == Role::Task && wants_features;
-                let read = if with_features { Network::with_features } else { Network::from_bytes };
-                let mut same = loaded.iter().filter_map(|bundle| bundle.network_with(&entry.sha256));
-                let shared = same.find(|network| (network.features() > 0) == with_features).cloned();
-                let network = shared.map_or_else(|| read(&bytes), Ok).map_err(|error| error.to_string())?;
-                if role == Role::Task && familiar.is_some_and(|familiar| familiar.features() != network.features()) {
-                    return Err(format!("its features are not those in `calibration.familiar`; {repair}"));
-                }
-                Member::new(role, network, manifest.labels.len(), &manifest.preprocessing)
+                Member::new(role, weights, manifest.labels.len(), &manifest.preprocessing)
             };
             load().map_err(|problem| Error::at(&folder.join(role.file_name()), problem))
         });
@@ -113,11 +110,6 @@ impl Bundle {
             hash: sha256(text.replace("\r\n", "\n").as_bytes()),
             manifest,
         })
-    }
-
-    fn network_with(&self, sha256: &str) -> Option<&Network> {
-        let index = self.manifest.networks.iter().position(|(_, entry)| entry.sha256 == sha256)?;
-        Some(&self.members[index].network)
     }
 
     /// The SHA-256 of `bundle.toml`, which holds those of the networks.
@@ -145,19 +137,27 @@ impl Bundle {
         self.members.iter().find(|member| member.role == role)
     }
 
-    pub fn rule(&self) -> Rule<'_> {
-        Rule(match &self.manifest.calibration {
+    /// Its calibration, or the reason it has none that applies.
+    pub fn calibration(&self) -> Result<&Calibration, Reason> {
+        match &self.manifest.calibration {
             None => Err(Reason::Uncalibrated),
             Some(_) if self.stale => Err(Reason::StaleCalibration),
             Some(calibration) => Ok(calibration),
-        })
+        }
     }
 
-    /// From a classifier's output, and its features if it gave any. `None` where they are not valid.
-    pub(crate) fn opinion(&self, output: &[f32], features: &[f32]) -> Option<Opinion> {
-        let opinion = Opinion::new(output, self.manifest.scores)?;
-        let familiar = self.rule().0.ok().and_then(|calibration| calibration.familiar.as_ref());
-        if FEATURES.contains(&features.len()) { opinion.with_features(features, familiar) } else { Some(opinion) }
+    /// Over how many frames the check of its largest network is spread.
+    pub fn slices(&self) -> usize {
+        self.members.iter().map(|member| member.network().slices()).fold(1, usize::max)
+    }
+
+    pub fn float_layers(&self) -> usize {
+        let count = |member: &Member| member.network().layers().iter().filter(|layer| layer.fallback.is_some()).count();
+        self.members.iter().map(count).sum()
+    }
+
+    pub(crate) fn score_kind(&self) -> ScoreKind {
+        self.manifest.scores
     }
 
     pub(crate) fn fingerprint(&self) -> String {
@@ -167,4 +167,15 @@ impl Bundle {
     pub(crate) fn save_calibrated(&self, folder: &Path, calibration: Calibration) -> Result<(), Error> {
         Manifest { calibration: Some(calibration), ..self.manifest.clone() }.stage(folder)?.commit()
     }
+}
+
+fn share_or_load(mut original: Original, with_features: bool, loaded: &[Bundle]) -> Result<Arc<Weights>, String> {
+    let bytes = original.read()?;
+    for Member { weights, .. } in loaded.iter().flat_map(Bundle::members) {
+        match weights.0.adopt(original, with_features) {
+            Ok(()) => return Ok(weights.0.clone()),
+            Err(another) => original = another,
+        }
+    }
+    Weights::new(original, &bytes, with_features).map(Arc::new)
 }

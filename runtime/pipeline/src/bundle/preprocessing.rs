@@ -1,6 +1,7 @@
 //! How a frame becomes a network's input.
 
 use forewarn_board::{Fit, Resizer, Size};
+use forewarn_kernels::constant;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -65,9 +66,10 @@ impl Preprocessing {
 #[derive(Clone)]
 pub(super) struct Normaliser {
     /// For each of the network's channels, its colour and that colour's table.
-    channels: [(usize, [f32; 256]); 3],
+    channels: [(usize, Box<[f32; 256]>); 3],
     channels_last: bool,
 }
+constant!(Normaliser { channels; channels_last });
 
 impl Normaliser {
     pub fn new(Preprocessing { channels, mean, std, .. }: &Preprocessing, channels_last: bool) -> Self {
@@ -76,7 +78,7 @@ impl Normaliser {
             Channels::Rgb => [0, 1, 2],
             Channels::Bgr => [2, 1, 0],
         };
-        Self { channels: colours.map(|colour| (colour, table(colour))), channels_last }
+        Self { channels: colours.map(|colour| (colour, table(colour).into())), channels_last }
     }
 
     pub fn fill(&self, rgb: &[u8], input: &mut [f32]) {

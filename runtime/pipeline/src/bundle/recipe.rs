@@ -8,7 +8,7 @@ use forewarn_onnx::Network;
 
 use super::manifest::{self, Entry, Manifest, Networks, sha256};
 use super::member::picture_input;
-use super::{Channels, MAX_NETWORK_BYTES, Member, Preprocessing, Role};
+use super::{Channels, MAX_NETWORK_BYTES, Preprocessing, Role};
 use crate::{Error, ScoreKind, Staged, files};
 
 #[derive(Clone, Debug)]
@@ -49,8 +49,8 @@ impl Recipe {
         let (scores, network) = (self.scores.unwrap_or(evident), task.network.clone());
 
         let mut contents = Vec::new();
-        let mut admit = |role, Model { path, bytes, network }| {
-            Member::new(role, network, labels.len(), &preprocessing).map_err(|problem| Error::at(path, problem))?;
+        let mut admit = |role: Role, Model { path, bytes, network }| {
+            role.admit(&network, labels.len(), &preprocessing).map_err(|problem| Error::at(path, problem))?;
             let entry = Entry { sha256: sha256(&bytes) };
             contents.push((folder.join(role.file_name()), bytes));
             Ok::<_, Error>(entry)

@@ -14,8 +14,7 @@ pub use self::examples::{Examples, Footage, list_examples};
 pub use self::holdout::HeldOut;
 pub use self::risk::Risk;
 use self::survey::{Sample, Survey};
-use self::thresholds::Limits;
-use crate::verdict::EVEN_ODDS;
+use crate::verdict::{EVEN_ODDS, Limits};
 use crate::{Bundle, Error, Familiar, Scores, Thresholds};
 
 const MIN_PICTURES: usize = 100;
@@ -58,6 +57,10 @@ pub struct Report {
 }
 
 impl Calibration {
+    pub(crate) fn limits(&self) -> Limits {
+        Limits { thresholds: self.thresholds, risk: self.risk }
+    }
+
     /// People edit thresholds, and a missing or absurd one must not switch a guard off.
     pub(crate) fn check(&self, has_sensornet: bool, has_modelnet: bool) -> Result<(), String> {
         let Thresholds { min_confidence, max_sensor_uncertainty, max_model_uncertainty, max_novelty, max_risk } =

@@ -1,19 +1,12 @@
 //! Thresholds, and with them the risk, that call good pictures unreliable no more often than a given rate.
 
 use super::Risk;
-use crate::verdict::EVEN_ODDS;
+use crate::verdict::{EVEN_ODDS, Limits};
 use crate::{Scores, Thresholds};
 
 /// SensorNet's part of the false alarms. It is small because an early warning is acted on with nothing else to go by.
 /// The other signs of trouble keep as much, so that their reasons show.
 const SMALL_SHARE: f32 = 1.0 / 6.0;
-
-/// All that the verdict rule needs to judge scores.
-#[derive(Clone, Copy)]
-pub(super) struct Limits {
-    pub thresholds: Thresholds,
-    pub risk: Option<Risk>,
-}
 
 impl Limits {
     /// The strictest limits whose alarms on the `good` pictures, by every rule together, are within the rate.

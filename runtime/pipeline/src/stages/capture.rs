@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use forewarn_board::{Capture, Next, monotonic_now};
+use forewarn_board::{Capture, Next, Resizer, Target, monotonic_now};
 
 use super::backlog::Backlog;
 use super::health::Condition;
+use super::inspector::Inspector;
 use super::lane::{Lane, Reader};
 use super::shrink::Shrinker;
 use super::work::{Captured, Content, Workbench, guarded};
-use super::{Camera, Job, Judge, POLL, Pipeline, Post};
+use super::{Camera, Job, Judge, POLL, Pipeline, Post, Timing};
 use crate::event::unix_time_at;
 use crate::{Origin, State};
 
@@ -28,6 +29,10 @@ pub(super) struct Capturer<'p, 'a> {
     lane: usize,
     camera: Camera,
     judge: Arc<Judge>,
+    /// The judge's, as they were last checked.
+    timing: Timing,
+    target: Target,
+    inspector: Inspector,
     shrinker: Shrinker,
     frames: u64,
 }
@@ -46,8 +51,9 @@ impl<'p, 'a> Capturer<'p, 'a> {
     pub fn new(pipeline: &'p Pipeline<'a>, lane: usize, camera: Camera) -> Self {
         let post = &pipeline.posts[lane];
         let judge = post.judge.lock().clone();
-        let shrinker = Shrinker::new(judge.bundle.preprocessing().resizer());
-        Self { pipeline, post, lane, camera, judge, shrinker, frames: 0 }
+        let (timing, target, inspector) = (judge.terms.timing, judge.terms.target, pipeline.inspector());
+        let shrinker = Shrinker::new(Resizer::new(target.size, target.fit));
+        Self { pipeline, post, lane, camera, judge, timing, target, inspector, shrinker, frames: 0 }
     }
 
     /// Reads to the end, sees the frames in flight through, and has the last word on the camera's health.
@@ -61,6 +67,8 @@ impl<'p, 'a> Capturer<'p, 'a> {
             _ => lane.reader = Reader::Unwatched,
         });
         while !self.pipeline.wait_until(self.lane, Lane::is_idle) && !self.pipeline.has_failed() {}
+        self.inspector.sweep(&self.judge);
+        self.pipeline.tell(self.lane, &mut self.inspector);
         let last = read.map_or_else(|fault| fault, |why| Condition::new(State::Ended, why));
         self.update(|lane, now| lane.close(last, now));
     }
@@ -85,7 +93,7 @@ impl<'p, 'a> Capturer<'p, 'a> {
 
     /// A live frame is sensed here, so that its `early` event never queues behind the crew's work.
     fn read_live(&mut self) -> Result<&'static str, Condition> {
-        let mut bench = Workbench::default();
+        let mut bench = Workbench::new(self.pipeline.inspector());
         // `None` once the wait has been reported.
         let mut waiting_since = Some(monotonic_now());
         let mut last_spoilt = None;
@@ -131,6 +139,7 @@ impl<'p, 'a> Capturer<'p, 'a> {
         let origin = frame.origin.clone();
         self.update(|lane, now| lane.reader = Reader::Sensing { since: now, origin: origin.clone() });
         let sensed = bench.sense(frame);
+        self.pipeline.tell(self.lane, &mut bench.inspector);
         self.update(|lane, now| {
             lane.reader = Reader::Unwatched;
             match sensed {
@@ -160,19 +169,24 @@ impl<'p, 'a> Capturer<'p, 'a> {
 
     fn stall(&self) -> Duration {
         let periods = || self.camera.feed.period().unwrap_or(ASSUMED_PERIOD) * STALL_PERIODS;
-        self.judge.timing.stall.unwrap_or_else(|| periods().max(MIN_STALL))
+        self.timing.stall.unwrap_or_else(|| periods().max(MIN_STALL))
     }
 
     fn next(&mut self, timeout: Duration) -> Result<Step, Condition> {
         let live = self.camera.live;
         let broken = |error| Condition::new(if live { State::Lost } else { State::Unreadable }, error);
-        self.camera.feed.retarget(self.judge.bundle.target());
+        self.camera.feed.retarget(self.target);
         let next = self.camera.feed.next(timeout).map_err(broken)?;
         // After the wait, so that no frame captured since a swap goes to the old judge.
-        let old = std::mem::replace(&mut self.judge, self.post.judge.lock().clone());
-        if old.bundle.target() != self.judge.bundle.target() {
-            self.shrinker.switch_to(self.judge.bundle.preprocessing().resizer());
+        self.judge = self.post.judge.lock().clone();
+        // Terms that are ruined are reported with the frame that they cost.
+        if let Ok((timing, target)) = self.inspector.consult(&self.judge, |terms, _| Ok((terms.timing, terms.target))) {
+            if target != self.target {
+                self.shrinker.switch_to(Resizer::new(target.size, target.fit));
+            }
+            (self.timing, self.target) = (timing, target);
         }
+        self.pipeline.tell(self.lane, &mut self.inspector);
         let (content, file, captured, stream_time) = match next {
             Next::TimedOut => return Ok(Step::TimedOut),
             Next::Ended => return Ok(Step::Ended),
@@ -186,6 +200,8 @@ impl<'p, 'a> Capturer<'p, 'a> {
             Next::Frame(capture) => {
                 let Capture { frame, captured, time, dropped } = capture;
                 let mut shrunk = self.shrinker.shrink(frame, if live { captured } else { time });
+                self.inspector.hear(&mut self.shrinker.resizer);
+                self.pipeline.tell(self.lane, &mut self.inspector);
                 if let Some(recorded) = self.camera.feed.recorded() {
                     self.shrinker.restore(&mut shrunk, recorded);
                 }
@@ -195,7 +211,7 @@ impl<'p, 'a> Capturer<'p, 'a> {
                 (Content::Resized(shrunk), None, captured, Some(time))
             }
         };
-        let deadline = self.judge.timing.deadline;
+        let deadline = self.timing.deadline;
         let origin = Origin {
             camera: self.post.name.clone(),
             frame: self.frames,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::event::unix_time_at;
-use crate::{Event, Health, Origin, State};
+use crate::{Event, Frames, Health, Origin, State};
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
 
@@ -40,12 +40,13 @@ pub(super) struct Monitor {
     /// What was last said, and when.
     last: Option<(Condition, Duration)>,
     pub dropped: u64,
+    pub repairs: u64,
     pub failures: Failures,
 }
 
 impl Monitor {
     pub fn new(camera: Arc<str>, live: bool) -> Self {
-        Self { camera, live, last: None, dropped: 0, failures: Failures::default() }
+        Self { camera, live, last: None, dropped: 0, repairs: 0, failures: Failures::default() }
     }
 
     /// An event for a change of state or of its cause, and for every fault that costs the frame at `origin` its verdict.
@@ -55,6 +56,18 @@ impl Monitor {
         }
         let changed = self.last.as_ref().is_none_or(|(last, _)| *last != condition);
         (changed || origin.is_some()).then(|| self.say(condition, origin, now))
+    }
+
+    /// An event for damage to memory, which is over by the time it is told. A live camera's state follows at once.
+    pub fn interject(
+        &mut self,
+        detail: &str,
+        in_doubt: Option<Frames>,
+        now: Duration,
+    ) -> impl Iterator<Item = Event> + use<> {
+        let damage = Health { in_doubt, ..self.health(Condition::new(State::Corrupted, detail), None, now) };
+        let standing = self.last.take().filter(|_| self.live).map(|(condition, _)| self.say(condition, None, now));
+        std::iter::once(Event::Health(damage)).chain(standing)
     }
 
     pub fn state(&self) -> Option<State> {
@@ -75,9 +88,12 @@ impl Monitor {
     }
 
     fn say(&mut self, condition: Condition, origin: Option<&Origin>, now: Duration) -> Event {
-        let Condition { state, detail } = condition.clone();
-        self.last = Some((condition, now));
-        Event::Health(Health {
+        self.last = Some((condition.clone(), now));
+        Event::Health(self.health(condition, origin, now))
+    }
+
+    fn health(&self, Condition { state, detail }: Condition, origin: Option<&Origin>, now: Duration) -> Health {
+        Health {
             camera: self.camera.clone(),
             state,
             detail,
@@ -85,8 +101,10 @@ impl Monitor {
             file: origin.and_then(|origin| origin.file.clone()),
             live: self.live,
             dropped: self.dropped,
+            repairs: self.repairs,
+            in_doubt: None,
             time: now,
             time_unix: unix_time_at(now),
-        })
+        }
     }
 }

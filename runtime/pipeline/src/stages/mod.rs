@@ -12,9 +12,11 @@
 mod backlog;
 mod capture;
 mod crew;
+mod doubt;
 mod feed;
 mod freeze;
 mod health;
+mod inspector;
 mod judge;
 mod lane;
 mod settle;
@@ -36,6 +38,7 @@ use self::crew::{Crew, Job};
 pub use self::feed::{Camera, Feed, Recorded};
 pub use self::health::Failures;
 use self::health::{Condition, Monitor};
+use self::inspector::Inspector;
 pub use self::judge::{Judge, Overrides, Timing};
 use self::lane::{Action, Lane, Window};
 use self::work::{Workbench, guarded, timed};
@@ -55,11 +58,13 @@ pub struct Settings {
     pub frames: Option<u64>,
     /// The most frames of one replay in flight. Fewer shorten the latency and may leave threads idle.
     pub replay_window: usize,
+    /// Whether the bundles' constants are checked for flipped bits as they are used.
+    pub check_memory: bool,
 }
 
 impl Settings {
     pub fn new(threads: usize) -> Self {
-        Self { threads, frames: None, replay_window: 2 * threads }
+        Self { threads, frames: None, replay_window: 2 * threads, check_memory: true }
     }
 }
 
@@ -111,7 +116,8 @@ impl<'a> Pipeline<'a> {
             let name = Arc::<str>::from(camera.name.as_str());
             let window =
                 if camera.live { Window::Threads(crew.threads) } else { Window::Frames(settings.replay_window) };
-            let lane = Lane::new(Monitor::new(name.clone(), camera.live), window).into();
+            let monitor = Monitor::new(name.clone(), camera.live);
+            let lane = Lane::new(monitor, window, Inspector::new(settings.check_memory)).into();
             Post { name, judge: judge.clone().into(), lane, has_room: Condvar::new(), crew }
         };
         let posts = cameras.iter().zip(crews).map(post).collect();
@@ -161,15 +167,47 @@ impl<'a> Pipeline<'a> {
     pub fn swap(&self, judge_of: impl Fn(&str) -> Option<Arc<Judge>>) {
         // Held until the event is out, so that it comes before the first verdict that it describes.
         let mut judges: Vec<_> = self.posts.iter().map(|post| post.judge.lock()).collect();
+        let mut retired = Vec::new();
         for (post, judge) in self.posts.iter().zip(&mut judges) {
-            **judge = judge_of(&post.name).unwrap_or_else(|| judge.clone());
+            let new = judge_of(&post.name).unwrap_or_else(|| judge.clone());
+            retired.push(std::mem::replace(&mut **judge, new));
         }
         self.announce(judges.iter().map(|judge| &***judge)).unwrap_or_else(|error| self.fail(error));
+        drop(judges);
+        let mut inspector = self.inspector();
+        for (index, judge) in retired.iter().enumerate() {
+            inspector.sweep(judge);
+            self.tell_users(index, &mut inspector, |user| retired[user].clone());
+        }
+    }
+
+    /// How often flipped bits have been put right, counted for each camera that was told.
+    pub fn repairs(&self) -> u64 {
+        self.posts.iter().map(|post| post.lane.lock().monitor.repairs).sum()
+    }
+
+    fn inspector(&self) -> Inspector {
+        Inspector::new(self.settings.check_memory)
+    }
+
+    /// Passes on what was found in the work for one camera: to it, and to any other whose verdicts are in doubt.
+    fn tell(&self, finder: usize, inspector: &mut Inspector) {
+        self.tell_users(finder, inspector, |user| self.posts[user].judge.lock().clone());
+    }
+
+    fn tell_users(&self, finder: usize, inspector: &mut Inspector, judge_of: impl Fn(usize) -> Arc<Judge>) {
+        for finding in inspector.findings.drain(..) {
+            let is_hit = |&user: &usize| user == finder || finding.doubt.iter().any(|(it, _)| judge_of(user).uses(it));
+            for user in (0..self.posts.len()).filter(is_hit) {
+                self.update(user, |lane, now| lane.found(&finding, now));
+            }
+        }
     }
 
     fn announce<'j>(&self, judges: impl Iterator<Item = &'j Judge>) -> io::Result<()> {
         let cameras = self.posts.iter().map(|post| post.name.clone()).zip(judges);
-        self.sink.send(Event::Start(Start::new(cameras, self.starts.fetch_add(1, Ordering::Relaxed))))
+        let reloads = self.starts.fetch_add(1, Ordering::Relaxed);
+        self.sink.send(Event::Start(Start::new(cameras, reloads, self.settings.check_memory)))
     }
 
     fn spawn<'s>(&'s self, scope: &'s Scope<'s, '_>, name: &str, body: impl FnOnce() + Send + 's) {
@@ -201,15 +239,17 @@ impl<'a> Pipeline<'a> {
     }
 
     fn work(&self, crew: &Crew, all_read: &Receiver<()>) {
-        let mut bench = Workbench::default();
+        let mut bench = Workbench::new(self.inspector());
         while let Some(job) = crew.next(all_read) {
             match job {
                 Job::Sense { lane, frame } => {
                     let (number, result) = (frame.origin.frame, bench.sense(frame));
+                    self.tell(lane, &mut bench.inspector);
                     self.update(lane, |lane, now| lane.sensed(number, result, now));
                 }
                 Job::Classify { lane, frame, role, rgb, judge } => {
-                    let (result, took) = timed(|| bench.classify(&judge.bundle, role, &rgb));
+                    let (result, took) = timed(|| bench.classify(&judge, role, &rgb));
+                    self.tell(lane, &mut bench.inspector);
                     self.update(lane, |lane, now| lane.classified(frame, role, result, took, now));
                 }
             }

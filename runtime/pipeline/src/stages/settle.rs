@@ -24,6 +24,11 @@ impl Settling {
         self.warnings_in_a_row = self.warnings_in_a_row.saturating_add(1);
     }
 
+    /// Starts a hold, since frames that passed may have deserved warnings.
+    pub fn distrust(&mut self, time: Duration, span: Duration) {
+        (self.last_warning, self.held_until, self.warnings_in_a_row) = (Some(time), time + span, LASTING_DAMAGE);
+    }
+
     /// Takes in a frame that has nothing against it, and says whether its label is held back all the same.
     pub fn holds(&mut self, time: Duration, label: &Arc<str>) -> bool {
         let is_new = self.labels[0].is_some() && !self.labels.iter().flatten().any(|known| known == label);

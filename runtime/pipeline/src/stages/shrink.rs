@@ -12,7 +12,7 @@ use super::work::timed;
 const REFREEZE: Duration = Duration::from_secs(2);
 
 pub(super) struct Shrinker {
-    resizer: Resizer,
+    pub resizer: Resizer,
     freeze: FreezeWatch<Fingerprint>,
     /// The last frame's time, if it was frozen.
     frozen_at: Option<Duration>,

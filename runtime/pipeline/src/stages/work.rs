@@ -4,11 +4,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use forewarn_board::{PictureFile, Resizer, is_blank, monotonic_now};
-use forewarn_onnx::Session;
+use forewarn_board::{PictureFile, Resizer, Target, is_blank, monotonic_now};
 
 use super::Judge;
 use super::health::Condition;
+use super::inspector::{Answer, Inspector, Kept};
 use super::shrink::Shrunk;
 use crate::verdict::those_that_hold;
 use crate::{Bundle, Opinion, Origin, Reason, Reasons, Role, State, Timings};
@@ -37,6 +37,14 @@ pub(super) struct Sensed {
     pub uncertainty: Option<f32>,
     pub reasons: Reasons,
     pub timings: Timings,
+    pub has_modelnet: bool,
+}
+
+impl Sensed {
+    /// The networks that have yet to run.
+    pub fn classifiers(&self) -> &'static [Role] {
+        if self.has_modelnet { &[Role::Task, Role::ModelNet] } else { &[Role::Task] }
+    }
 }
 
 pub(super) fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
@@ -53,64 +61,71 @@ pub(super) fn guarded<T>(work: impl FnOnce() -> Result<T, Condition>) -> Result<
 }
 
 /// One thread's tools for each bundle in use.
-#[derive(Default)]
-pub(super) struct Workbench(Vec<Tools>);
+pub(super) struct Workbench {
+    tools: Vec<Tools>,
+    pub inspector: Inspector,
+}
 
 struct Tools {
     bundle: Weak<Bundle>,
     resizer: Resizer,
     input: Vec<f32>,
     /// By role, made on first use.
-    sessions: [Option<Session>; 3],
+    sessions: [Kept; 3],
 }
 
 impl Workbench {
+    pub fn new(inspector: Inspector) -> Self {
+        Self { tools: Vec::new(), inspector }
+    }
+
     pub fn sense(&mut self, frame: Captured) -> Result<Sensed, Condition> {
         let Captured { origin, judge, valid_for, content } = frame;
-        let tools = self.tools_for(&judge.bundle);
+        let (tools, inspector) = self.tools_for(&judge)?;
         let Shrunk { rgb, took: resize, frozen } = match content {
             Content::Resized(shrunk) => shrunk,
             Content::File(file) => {
                 let (rgb, took) = timed(|| guarded(|| tools.shrink(&file)));
+                inspector.hear(&mut tools.resizer);
                 Shrunk { rgb: rgb?, took, frozen: false }
             }
             Content::Spoilt(fault) => return Err(fault),
         };
-        let (uncertainty, took) = timed(|| tools.infer(&judge.bundle, Role::SensorNet, &rgb, |output, _| output[0]));
-        let uncertainty = uncertainty?;
+        let (answer, took) = timed(|| tools.infer(inspector, &judge, Role::SensorNet, &rgb));
+        let uncertainty = answer?.map(|(output, _)| output[0]);
         let timings = Timings { resize, sensornet: uncertainty.map(|_| took), ..Timings::default() };
-        let reasons = judge.rule().early(uncertainty)
-            | those_that_hold([(Reason::Blank, is_blank(&rgb, tools.resizer.size())), (Reason::Frozen, frozen)]);
-        Ok(Sensed { origin, judge, valid_for, rgb: rgb.into(), uncertainty, reasons, timings })
+        let (early, has_modelnet) = inspector
+            .consult(&judge, |terms, _| Ok((terms.rule.early(uncertainty), terms.member(Role::ModelNet).is_some())))?;
+        let reasons =
+            early | those_that_hold([(Reason::Blank, is_blank(&rgb, tools.resizer.size())), (Reason::Frozen, frozen)]);
+        Ok(Sensed { origin, judge, valid_for, rgb: rgb.into(), uncertainty, reasons, timings, has_modelnet })
     }
 
     /// `None` where the classifier's output is not valid.
-    pub fn classify(&mut self, bundle: &Arc<Bundle>, role: Role, rgb: &[u8]) -> Result<Option<Opinion>, Condition> {
-        Ok(self
-            .tools_for(bundle)
-            .infer(bundle, role, rgb, |output, features| bundle.opinion(output, features))?
-            .flatten())
+    pub fn classify(&mut self, judge: &Judge, role: Role, rgb: &[u8]) -> Result<Option<Opinion>, Condition> {
+        let (tools, inspector) = self.tools_for(judge)?;
+        let Some((output, features)) = tools.infer(inspector, judge, role, rgb)? else { return Ok(None) };
+        inspector.consult(judge, |terms, check| terms.opinion(role, &output, &features, check))
     }
 
-    fn tools_for(&mut self, bundle: &Arc<Bundle>) -> &mut Tools {
+    fn tools_for(&mut self, judge: &Judge) -> Result<(&mut Tools, &mut Inspector), Condition> {
         // Sessions would keep the weights of a bundle that has been swapped out.
-        self.0.retain(|tools| tools.bundle.strong_count() > 0);
-        let known = self.0.iter().position(|tools| tools.bundle.as_ptr() == Arc::as_ptr(bundle));
-        let index = known.unwrap_or_else(|| {
-            self.0.push(Tools::new(bundle));
-            self.0.len() - 1
-        });
-        &mut self.0[index]
+        self.tools.retain(|tools| tools.bundle.strong_count() > 0);
+        let known = self.tools.iter().position(|tools| tools.bundle.as_ptr() == Arc::as_ptr(&judge.bundle));
+        let index = known.unwrap_or(self.tools.len());
+        if known.is_none() {
+            self.tools.push(Tools::new(&judge.bundle, self.inspector.consult(judge, |terms, _| Ok(terms.target))?));
+        }
+        Ok((&mut self.tools[index], &mut self.inspector))
     }
 }
 
 impl Tools {
-    fn new(bundle: &Arc<Bundle>) -> Self {
-        let steps = bundle.preprocessing();
+    fn new(bundle: &Arc<Bundle>, Target { size, fit }: Target) -> Self {
         Self {
             bundle: Arc::downgrade(bundle),
-            resizer: steps.resizer(),
-            input: vec![0.0; 3 * steps.size().pixels()],
+            resizer: Resizer::new(size, fit),
+            input: vec![0.0; 3 * size.pixels()],
             sessions: [None, None, None],
         }
     }
@@ -122,25 +137,21 @@ impl Tools {
         Ok(rgb)
     }
 
-    /// `read` gets its output and its features. `None` where the bundle has no such network.
-    fn infer<T>(
+    /// `None` where the bundle has no such network.
+    fn infer(
         &mut self,
-        bundle: &Bundle,
+        inspector: &mut Inspector,
+        judge: &Judge,
         role: Role,
         rgb: &[u8],
-        read: impl FnOnce(&[f32], &[f32]) -> T,
-    ) -> Result<Option<T>, Condition> {
-        let Some(member) = bundle.member(role) else { return Ok(None) };
-        let failed = |error| Condition::new(State::Crashed, format_args!("{}.onnx failed: {error}", role.name()));
+    ) -> Result<Option<Answer>, Condition> {
         guarded(|| {
-            // A session that fails is not put back, so the next frame gets a fresh one.
-            let kept = &mut self.sessions[role as usize];
-            let mut session = kept.take().map_or_else(|| member.network.session(1), Ok).map_err(failed)?;
-            member.normalise(rgb, &mut self.input);
-            let (output, features) = session.run_with_features(&self.input, forewarn_kernels::seal::Check::Off).map_err(failed)?;
-            let result = read(output, &features);
-            *kept = Some(session);
-            Ok(Some(result))
+            let weights = inspector.consult(judge, |terms, _| {
+                let member = terms.member(role).inspect(|member| member.normalise(rgb, &mut self.input));
+                Ok(member.map(|member| member.weights.0.clone()))
+            })?;
+            let session = &mut self.sessions[role as usize];
+            weights.map(|weights| inspector.infer(role, &weights, session, &self.input)).transpose()
         })
     }
 }

@@ -6,11 +6,13 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::doubt::History;
 use super::health::{Condition, Monitor};
-use super::judge::{Judge, verdict};
+use super::inspector::{Finding, Inspector};
+use super::judge::Judge;
 use super::settle::Settling;
 use super::work::Sensed;
-use crate::{Early, Event, Opinion, Origin, Reason, Role, Scores, State, Verdict};
+use crate::{Early, Event, Opinion, Origin, Reason, Role, State, Verdict};
 
 /// What a busy machine may add to a read's time before the source is taken to hang.
 const READ_SLACK: Duration = Duration::from_millis(250);
@@ -58,6 +60,14 @@ pub(super) struct Lane {
     /// When the oldest frame in flight became the oldest.
     progressed: Duration,
     settling: Settling,
+    inspector: Inspector,
+    history: History,
+    /// Frames captured by then may have met damaged weights.
+    doubted_until: Option<Duration>,
+    /// Verdicts have been called into doubt since the last one, and `settling` has yet to hear of it.
+    is_shaken: bool,
+    /// Since when every frame has failed for damage that cannot be put right.
+    ruined_since: Option<Duration>,
     closed: bool,
     pub reader: Reader,
     pub monitor: Monitor,
@@ -88,7 +98,7 @@ struct Answers {
 }
 
 impl Lane {
-    pub fn new(monitor: Monitor, window: Window) -> Self {
+    pub fn new(monitor: Monitor, window: Window, inspector: Inspector) -> Self {
         Self {
             window,
             slots: VecDeque::new(),
@@ -96,6 +106,11 @@ impl Lane {
             lost_before: 0,
             progressed: Duration::ZERO,
             settling: Settling::default(),
+            inspector,
+            history: History::default(),
+            doubted_until: None,
+            is_shaken: false,
+            ruined_since: None,
             closed: false,
             reader: Reader::Unwatched,
             monitor,
@@ -105,7 +120,7 @@ impl Lane {
 
     pub fn has_room(&self) -> bool {
         let networks = |slot: &Slot| match &slot.stage {
-            Stage::Classifying { sensed, .. } => sensed.judge.classifiers().count(),
+            Stage::Classifying { sensed, .. } => sensed.classifiers().len(),
             _ => 1,
         };
         match self.window {
@@ -129,7 +144,8 @@ impl Lane {
             Reader::Reading { until, .. } => until + READ_LIMIT,
             Reader::Sensing { since, .. } | Reader::Crashed(since) => since,
         };
-        now.saturating_sub(if self.is_idle() { reader } else { reader.min(self.progressed) })
+        let stuck = if self.is_idle() { reader } else { reader.min(self.progressed) };
+        now.saturating_sub(stuck.min(self.ruined_since.unwrap_or(now)))
     }
 
     /// Keeps a replayed frame's place while it is sensed.
@@ -182,7 +198,21 @@ impl Lane {
     }
 
     pub fn report(&mut self, condition: Condition, origin: Option<&Origin>, now: Duration) {
+        if condition.state == State::Corrupted {
+            self.ruined_since.get_or_insert(now);
+        }
         self.actions.extend(self.monitor.report(condition, origin, now).map(Action::Emit));
+    }
+
+    /// Reports damage to memory. What was not restored is told with each frame that it costs, too.
+    pub fn found(&mut self, Finding { detail, is_restored, doubt }: &Finding, now: Duration) {
+        let in_doubt = doubt.as_ref().and_then(|&(_, since)| self.history.doubt(since));
+        self.doubted_until = self.doubted_until.max(doubt.as_ref().map(|_| now));
+        self.is_shaken |= in_doubt.is_some();
+        self.monitor.repairs += u64::from(*is_restored);
+        if *is_restored || in_doubt.is_some() {
+            self.actions.extend(self.monitor.interject(detail, in_doubt, now).map(Action::Emit));
+        }
     }
 
     /// Notices a thread that hangs, and keeps up the heartbeat.
@@ -253,24 +283,32 @@ impl Lane {
     }
 
     fn start(&mut self, sensed: Sensed) -> Stage {
-        let mut due = 0;
-        for role in sensed.judge.classifiers() {
+        let roles = sensed.classifiers();
+        for &role in roles {
             self.actions.push(Action::Classify {
                 frame: sensed.origin.frame,
                 role,
                 rgb: sensed.rgb.clone(),
                 judge: sensed.judge.clone(),
             });
-            due += 1;
         }
-        Stage::Classifying { sensed, due, answers: Ok(Answers::default()) }
+        Stage::Classifying { sensed, due: roles.len(), answers: Ok(Answers::default()) }
     }
 
     fn conclude(&mut self, sensed: Sensed, Answers { task, model }: Answers, now: Duration) {
-        let whole = model.is_some() == sensed.judge.bundle.member(Role::ModelNet).is_some();
-        let scores = task.as_ref().filter(|_| whole).map(|task| Scores::new(task, sensed.uncertainty, model.as_ref()));
-        let span = sensed.judge.timing.settle;
-        let mut verdict = verdict(sensed, scores, task.and_then(|task| task.signature));
+        let judged = self.inspector.consult(&sensed.judge, |terms, check| {
+            Ok((terms.verdict(&sensed, task.as_ref(), model.as_ref(), check)?, terms.timing.settle))
+        });
+        std::mem::take(&mut self.inspector.findings).iter().for_each(|finding| self.found(finding, now));
+        let (mut verdict, span) = match judged {
+            Ok(judged) => judged,
+            Err(fault) => return self.report(fault, Some(&sensed.origin), now),
+        };
+        self.ruined_since = None;
+        self.history.add(verdict.origin.frame, now);
+        if self.doubted_until.is_some_and(|until| verdict.origin.captured <= until) {
+            verdict.reasons |= Reason::Corrupted;
+        }
         self.steady(&mut verdict, span);
         let lost = verdict.origin.frame < self.lost_before;
         if lost {
@@ -287,6 +325,9 @@ impl Lane {
         // A picture's verdict is its own.
         let Some(stream_time) = origin.stream_time else { return };
         let time = if origin.deadline.is_some() { origin.captured } else { stream_time };
+        if std::mem::take(&mut self.is_shaken) {
+            self.settling.distrust(time, span);
+        }
         // A frozen stream has had its own wait.
         if !(*reasons - Reason::Frozen).is_empty() {
             self.settling.warn(time, span);

@@ -2,7 +2,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use super::*;
-use crate::{Bundle, Reasons, ScoreKind, Timing};
+use crate::{Bundle, Health, Reasons, ScoreKind, Timing};
 
 const DEADLINE_MS: u64 = 100;
 
@@ -34,6 +34,7 @@ fn sensed(frame: u64, live: bool) -> Sensed {
         uncertainty: Some(0.0),
         reasons: Reasons::empty(),
         timings: Default::default(),
+        has_modelnet: true,
     }
 }
 
@@ -52,6 +53,9 @@ fn actions(lane: &mut Lane) -> String {
         Action::Emit(Event::Verdict(verdict)) => {
             format!("{:?} {}", Vec::from_iter(verdict.reasons), verdict.origin.frame)
         }
+        Action::Emit(Event::Health(Health { in_doubt: Some(frames), .. })) => {
+            format!("{} to {} in doubt", frames.first, frames.last)
+        }
         Action::Emit(Event::Health(health)) => format!("{:?}, {} dropped", health.state, health.dropped),
         Action::Emit(Event::Start(_)) => unreachable!(),
     };
@@ -59,7 +63,7 @@ fn actions(lane: &mut Lane) -> String {
 }
 
 fn live_lane() -> Lane {
-    let mut lane = Lane::new(Monitor::new("front".into(), true), Window::Threads(2));
+    let mut lane = Lane::new(Monitor::new("front".into(), true), Window::Threads(2), Inspector::new(true));
     lane.offer(sensed(0, true), at(0));
     assert_eq!(actions(&mut lane), "early 0; task 0; modelnet 0");
     lane
@@ -67,7 +71,7 @@ fn live_lane() -> Lane {
 
 #[test]
 fn a_replay_keeps_its_order_whichever_work_finishes_first() {
-    let mut lane = Lane::new(Monitor::new("front".into(), false), Window::Frames(3));
+    let mut lane = Lane::new(Monitor::new("front".into(), false), Window::Frames(3), Inspector::new(true));
     (0..3).for_each(|frame| lane.reserve(sensed(frame, false).origin, at(0)));
     assert!(!lane.has_room());
     lane.sensed(2, Ok(sensed(2, false)), at(5));
@@ -141,7 +145,7 @@ fn only_work_that_does_not_finish_is_stuck() {
 
 #[test]
 fn a_hung_sensornet_is_late_and_stuck() {
-    let mut lane = Lane::new(Monitor::new("front".into(), true), Window::Threads(2));
+    let mut lane = Lane::new(Monitor::new("front".into(), true), Window::Threads(2), Inspector::new(true));
     lane.reader = Reader::Sensing { since: at(0), origin: sensed(0, true).origin };
     lane.tick(at(DEADLINE_MS + 1));
     assert_eq!((actions(&mut lane).as_str(), lane.stuck_for(at(700))), ("Late, 0 dropped", at(700)));
@@ -155,4 +159,49 @@ fn a_hung_driver_loses_its_camera_long_before_it_is_stuck() {
     classify(&mut lane, 0, 400);
     assert_eq!(actions(&mut lane), "Lost, 0 dropped; [CameraLost, Late] 0");
     assert_eq!([100, 107].map(|end| lane.stuck_for(at(end) + READ_LIMIT)), [at(0), at(7)]);
+}
+
+fn repair(unchecked_since: Option<u64>) -> Finding {
+    let doubt = unchecked_since.map(|since| (JUDGE.bundle.task().weights.0.clone(), at(since)));
+    Finding { detail: String::new(), is_restored: true, doubt }
+}
+
+#[test]
+fn a_repair_costs_no_verdict_and_hides_no_other_fault() {
+    let mut lane = live_lane();
+    lane.found(&repair(None), at(1));
+    classify(&mut lane, 0, 2);
+    lane.lose(Condition::new(State::Lost, ""), 1, at(3));
+    lane.found(&repair(None), at(4));
+    let expected = "Corrupted; Ok; reliable 0; Lost; Corrupted; Lost";
+    assert_eq!((actions(&mut lane).replace(", 0 dropped", ""), lane.monitor.repairs), (expected.into(), 2));
+}
+
+#[test]
+fn damage_to_a_slice_names_the_verdicts_since_its_last_check_and_holds_back_the_next() {
+    let mut lane = live_lane();
+    classify(&mut lane, 0, 1);
+    let judge = |lane: &mut Lane, frame| {
+        lane.offer(sensed(frame, true), at(frame));
+        classify(lane, frame, frame + 1);
+        actions(lane).rsplit("; ").next().unwrap().to_owned()
+    };
+    assert_eq!([10, 20].map(|frame| judge(&mut lane, frame)), ["reliable 10", "reliable 20"]);
+    lane.offer(sensed(30, true), at(30));
+    lane.found(&repair(Some(5)), at(31));
+    classify(&mut lane, 30, 32);
+    assert_eq!(actions(&mut lane), "early 30; task 30; modelnet 30; 10 to 20 in doubt; Ok, 0 dropped; [Corrupted] 30");
+    assert_eq!([40, 530].map(|frame| judge(&mut lane, frame)), ["[Unsettled] 40", "reliable 530"]);
+}
+
+#[test]
+fn weights_that_cannot_be_restored_count_as_stuck_until_a_verdict_comes() {
+    let mut lane = live_lane();
+    for role in [Role::Task, Role::ModelNet] {
+        lane.classified(0, role, Err(Condition::new(State::Corrupted, "")), at(0), at(10));
+    }
+    assert_eq!((actions(&mut lane).as_str(), lane.stuck_for(at(900))), ("Corrupted, 0 dropped", at(890)));
+    lane.offer(sensed(1000, true), at(1000));
+    classify(&mut lane, 1000, 1001);
+    assert_eq!(lane.stuck_for(at(2000)), at(0));
 }
