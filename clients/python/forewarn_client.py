@@ -14,6 +14,7 @@ import os
 import socket
 import threading
 import time
+from collections import deque
 from typing import Any, BinaryIO, NamedTuple
 
 SILENCE_S = 3.0  # A live camera has a heartbeat every second.
@@ -22,6 +23,7 @@ PICTURE_HOLDS_MS = 1000.0  # A picture file's verdict states no time of its own.
 MAX_GREETING_S = 0.2  # A slower greeting relates the two clocks too loosely.
 MAX_DRIFT = 500e-6  # Between the two clocks.
 MAX_LINE_BYTES = 1 << 20
+MAX_DOUBTS = 1000
 
 
 class Reading(NamedTuple):
@@ -47,6 +49,7 @@ class Client:
         # By camera: the reading, and when it expires on this machine's monotonic clock.
         self._readings: dict[str, tuple[Reading, float]] = {}
         self._early: dict[str, dict[str, Any]] = {}
+        self._doubts: deque[tuple[str, range]] = deque(maxlen=MAX_DOUBTS)
         threading.Thread(target=self._run, name="forewarn", daemon=True).start()
 
     def read(self, camera: str) -> Reading:
@@ -55,6 +58,10 @@ class Client:
             return Reading(False, ("silent",))
         reading, expiry = held
         return reading if time.monotonic() < expiry else Reading(False, ("stale",))
+
+    def is_in_doubt(self, camera: str, frame: int) -> bool:
+        """Whether, since connecting, the daemon has found that damaged weights may have made that frame's verdict."""
+        return any(name == camera and frame in frames for name, frames in self._doubts.copy())
 
     def close(self) -> None:
         self._closed.set()
@@ -83,6 +90,7 @@ class Client:
             then = time.monotonic()
             connection.connect(self._address)
             start = _next_event(lines)
+            self._doubts.clear()
             if start["schema"] != 1:
                 raise ValueError("its events have a newer schema; take the client of its release")
             if time.monotonic() - then > MAX_GREETING_S:
@@ -99,6 +107,8 @@ class Client:
 
     def _take(self, event: dict[str, Any], offset: float) -> None:
         kind, camera = event["event"], event.get("camera", "")
+        if doubt := event.get("in_doubt"):
+            self._doubts.append((camera, range(doubt["first"], doubt["last"] + 1)))
         if kind == "health" and event["state"] != "ok":
             self._readings[camera] = Reading(False, (event["state"],)), time.monotonic() + SILENCE_S
         elif kind == "early" and event["warning"]:

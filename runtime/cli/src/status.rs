@@ -65,6 +65,8 @@ struct Health {
     camera: String,
     state: String,
     detail: String,
+    #[serde(default)]
+    repairs: u64,
 }
 
 #[derive(Default)]
@@ -196,6 +198,8 @@ impl Camera {
             }
             (None, _) => "no fresh verdict".into(),
         };
-        format!("{}  {state}", self.name)
+        let repairs = self.health.as_ref().map(|health| health.repairs).filter(|&repairs| repairs > 0);
+        let repairs = repairs.map(|repairs| format!("  (repairs of memory: {repairs})")).unwrap_or_default();
+        format!("{}  {state}{repairs}", self.name)
     }
 }

@@ -10,7 +10,7 @@ use forewarn_pipeline::{Event, State};
 use crate::format::{Format, name};
 use crate::latest::Latest;
 use crate::printable;
-use crate::text::words;
+use crate::text::{doubts, words};
 
 /// A camera earns a line in this time, and can save up `BURST` of them.
 const INTERVAL: Duration = Duration::from_secs(10);
@@ -70,6 +70,9 @@ impl Format for Journal {
             State::Ok => format!("{camera}  UNRELIABLE: {}", words(status.reasons)),
             _ => format!("{camera}  {}: {}", name(state), status.detail),
         };
+        if let Event::Health(health) = event {
+            line += &doubts(health.in_doubt);
+        }
         if left_out > 0 {
             line += &format!(" (changes left out: {left_out})");
         }
@@ -85,7 +88,7 @@ impl Format for Journal {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::{health, verdict};
+    use crate::testing::{health, repair, verdict};
 
     fn lines(events: impl IntoIterator<Item = Event>) -> Vec<String> {
         let (mut journal, mut out) = (Journal::default(), Vec::new());
@@ -106,6 +109,12 @@ mod tests {
             [ok(0), good(0), good(1), ok(2), verdict(3, false), verdict(4, false), lost(5), lost(6), ok(7), good(7)];
         let expected = ["reliable", "UNRELIABLE: input degraded", "lost: the cause", "reliable"];
         assert_eq!(lines(events), expected.map(|line| format!("front  {line}")));
+    }
+
+    #[test]
+    fn a_repair_has_a_line_with_the_verdicts_in_doubt() {
+        let lines = lines([verdict(0, true), repair(1, Some([4, 6]))]);
+        assert_eq!(lines[1], "front  corrupted: the cause; verdicts #4 to #6 are in doubt");
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use forewarn_pipeline::{Event, Health, Reasons, Start, State, Verdict};
+use forewarn_pipeline::{Event, Frames, Health, Reasons, Start, State, Verdict};
 use serde::Serialize;
 
 #[derive(Clone, Default)]
@@ -22,6 +22,9 @@ pub(crate) struct Camera {
     is_overtaken: bool,
     verdicts: u64,
     warnings: u64,
+    repairs: u64,
+    /// The last verdicts that were called into doubt.
+    in_doubt: Option<Frames>,
 }
 
 /// Field names are public: see `docs/outputs.md`.
@@ -40,6 +43,8 @@ pub(crate) struct Status {
     frame: Option<u64>,
     verdicts: u64,
     warnings: u64,
+    pub repairs: u64,
+    in_doubt: Option<Frames>,
 }
 
 pub(crate) const STARTING: &str = "starting";
@@ -74,6 +79,7 @@ impl Latest {
                 let camera = self.camera(&health.camera);
                 camera.health = Some(health.clone());
                 camera.is_overtaken |= health.state != State::Ok;
+                (camera.repairs, camera.in_doubt) = (health.repairs, health.in_doubt.or(camera.in_doubt));
             }
         }
     }
@@ -122,6 +128,8 @@ impl Camera {
             frame: standing.map(|verdict| verdict.origin.frame),
             verdicts: self.verdicts,
             warnings: self.warnings,
+            repairs: self.repairs,
+            in_doubt: self.in_doubt,
         }
     }
 
@@ -137,7 +145,7 @@ fn has_expired(verdict: &Verdict, now: Duration) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::{health, ms, verdict};
+    use crate::testing::{health, ms, repair, verdict};
 
     /// The state, whether it is reliable, and how many verdicts a newcomer gets.
     fn after(events: &[Event], now: u64) -> (Option<State>, bool, usize) {
@@ -154,6 +162,16 @@ mod tests {
         let events = [health(0, State::Ok), verdict(0, true)];
         assert_eq!(after(&events, 349), (Some(State::Ok), true, 1));
         assert_eq!(after(&events, 350), (Some(State::Late), false, 0));
+    }
+
+    #[test]
+    fn a_repair_ends_a_verdict_and_is_remembered_after_the_next() {
+        let events = [verdict(0, true), repair(1, Some([0, 0])), repair(2, None), verdict(20, true)];
+        assert_eq!(after(&events[..2], 30), (Some(State::Corrupted), false, 0));
+        let mut latest = Latest::default();
+        events.iter().for_each(|event| latest.take(event));
+        let Status { repairs, in_doubt, .. } = latest.statuses(ms(30)).remove(0);
+        assert_eq!((repairs, in_doubt), (2, Some(Frames { first: 0, last: 0 })));
     }
 
     #[test]

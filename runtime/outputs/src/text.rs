@@ -5,13 +5,13 @@ use std::fmt::{self, Display, Write as _};
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use forewarn_pipeline::{Event, Origin, Reason, Reasons, State};
+use forewarn_pipeline::{Event, Frames, Origin, Reason, Reasons, State};
 
 use crate::format::{Format, name};
 
 #[derive(Default)]
 pub(crate) struct Text {
-    states: HashMap<Arc<str>, State>,
+    states: HashMap<Arc<str>, (State, u64)>,
 }
 
 impl Format for Text {
@@ -34,14 +34,14 @@ impl Format for Text {
                 format!("{}  {label}{numbers}  {trust}{}", place(&verdict.origin), words(verdict.reasons))
             }
             Event::Health(health) => {
-                let before = self.states.insert(health.camera.clone(), health.state);
-                if before == Some(health.state) && health.frame.is_none() {
+                if !health.is_news(self.states.insert(health.camera.clone(), (health.state, health.repairs))) {
                     return Ok(());
                 }
                 let mut line = format!("{}  {}", health.camera, name(health.state));
                 if !health.detail.is_empty() {
                     line += &format!(": {}", health.detail);
                 }
+                line += &doubts(health.in_doubt);
                 if health.dropped > 0 {
                     line += &format!(" ({} frames dropped)", health.dropped);
                 }
@@ -54,6 +54,10 @@ impl Format for Text {
 
 fn place(origin: &Origin) -> String {
     origin.file.as_ref().map_or_else(|| format!("{} #{}", origin.camera, origin.frame), ToString::to_string)
+}
+
+pub(crate) fn doubts(frames: Option<Frames>) -> String {
+    frames.map(|Frames { first, last }| format!("; verdicts #{first} to #{last} are in doubt")).unwrap_or_default()
 }
 
 pub(crate) fn words(reasons: Reasons) -> String {

@@ -60,4 +60,8 @@ def test_a_verdict_that_was_held_up_is_stale_whatever_the_other_clock_says(skew_
         send(event="health", camera="rear", state="lost")
         eventually(lambda: client.read("rear").reasons == ("lost",))
         assert client.read("front")[:2] == (False, ("blank",))
+        send(event="health", state="corrupted", in_doubt={"first": 1, "last": 2})
+        assert not reads(client, ("corrupted",)).reliable
+        assert [client.is_in_doubt("front", frame) for frame in range(4)] == [False, True, True, False]
+        assert not client.is_in_doubt("rear", 1)
         connection.close()

@@ -84,7 +84,8 @@ impl Publisher {
         let mut last: Option<(Vec<_>, Instant)> = None;
         loop {
             let cameras = self.latest.lock().statuses(monotonic_now());
-            let gist = cameras.iter().map(|it| (it.state, it.reliable, it.reasons, it.label.clone())).collect();
+            let gist =
+                cameras.iter().map(|it| (it.state, it.reliable, it.reasons, it.label.clone(), it.repairs)).collect();
             if last.as_ref().is_none_or(|(said, when)| *said != gist || when.elapsed() >= HEARTBEAT) {
                 let is_first = last.replace((gist, Instant::now())).is_none();
                 let properties =

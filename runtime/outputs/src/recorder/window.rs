@@ -16,7 +16,8 @@ pub(super) struct Window {
     now: Duration,
     /// When the recording under way ends, unless another warning comes.
     until: Option<Duration>,
-    state: Option<State>,
+    /// With the count of repairs.
+    state: Option<(State, u64)>,
 }
 
 /// The clock's for a live camera or for pictures, and a replayed stream's own.
@@ -39,7 +40,7 @@ impl Window {
             }
             Event::Health(health) => {
                 self.now = if health.live { health.time } else { self.now };
-                let is_new = self.state.replace(health.state) != Some(health.state);
+                let is_new = self.state.replace((health.state, health.repairs)) != Some((health.state, health.repairs));
                 is_new && !matches!(health.state, State::Ok | State::Ended)
             }
             Event::Start(_) | Event::Early(_) => false,

@@ -22,6 +22,8 @@ pub(super) struct Metrics {
     verdicts: IntCounterVec,
     unreliable: IntCounterVec,
     dropped: IntCounterVec,
+    repairs: IntCounterVec,
+    in_doubt: IntCounterVec,
     warnings: IntCounterVec,
     faults: IntCounterVec,
     stages: HistogramVec,
@@ -37,12 +39,15 @@ struct Series {
     verdicts: IntCounter,
     unreliable: IntCounter,
     dropped: IntCounter,
+    repairs: IntCounter,
+    in_doubt: IntCounter,
     /// In the order of the reasons.
     warnings: Vec<IntCounter>,
     stages: [Histogram; 4],
     early_latency: Histogram,
     verdict_latency: Histogram,
-    state: Option<State>,
+    /// With the count of repairs.
+    state: Option<(State, u64)>,
 }
 
 fn register<C: Collector + Clone + 'static>(registry: &Registry, collector: prometheus::Result<C>) -> C {
@@ -66,6 +71,8 @@ impl Metrics {
             verdicts: counter("verdicts_total", &[], "Frames that got a verdict."),
             unreliable: counter("unreliable_verdicts_total", &[], "Verdicts that were not reliable."),
             dropped: counter("dropped_frames_total", &[], "Frames given up for newer ones, or lost by the camera."),
+            repairs: counter("memory_repairs_total", &[], "Times that flipped bits were put right."),
+            in_doubt: counter("frames_in_doubt_total", &[], "Frames whose verdicts damaged weights may have made."),
             warnings: counter("warnings_total", &["reason"], "Verdicts that had this reason against them."),
             faults: counter("faults_total", &["state"], "Times that the camera entered this faulty state."),
             stages: histogram("stage_seconds", &["stage"], "Time that a stage worked on a frame."),
@@ -96,7 +103,9 @@ impl Metrics {
             }),
             Event::Health(health) => self.update(&health.camera, |series| {
                 series.dropped.inc_by(health.dropped.saturating_sub(series.dropped.get()));
-                let is_new = series.state.replace(health.state) != Some(health.state) || health.frame.is_some();
+                series.repairs.inc_by(health.repairs.saturating_sub(series.repairs.get()));
+                series.in_doubt.inc_by(health.in_doubt.map_or(0, |frames| frames.last - frames.first + 1));
+                let is_new = health.is_news(series.state.replace((health.state, health.repairs)));
                 if is_new && !matches!(health.state, State::Ok | State::Ended) {
                     self.faults.with_label_values(&[&*health.camera, &name(health.state)]).inc();
                 }
@@ -126,11 +135,33 @@ impl Metrics {
             verdicts: self.verdicts.with_label_values(&[camera]),
             unreliable: self.unreliable.with_label_values(&[camera]),
             dropped: self.dropped.with_label_values(&[camera]),
+            repairs: self.repairs.with_label_values(&[camera]),
+            in_doubt: self.in_doubt.with_label_values(&[camera]),
             warnings: warnings.collect(),
             stages: STAGES.map(|stage| self.stages.with_label_values(&[camera, stage])),
             early_latency: self.latencies.with_label_values(&[camera, "early"]),
             verdict_latency: self.latencies.with_label_values(&[camera, "verdict"]),
             state: None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::repair;
+
+    #[test]
+    fn each_repair_counts_and_a_heartbeat_does_not() {
+        let metrics = Metrics::new();
+        [repair(1, Some([4, 6])), repair(2, None), repair(2, None)].iter().for_each(|event| metrics.take(event));
+        let text = metrics.text(&[]);
+        for line in [
+            r#"forewarn_memory_repairs_total{camera="front"} 2"#,
+            r#"forewarn_frames_in_doubt_total{camera="front"} 3"#,
+            r#"forewarn_faults_total{camera="front",state="corrupted"} 2"#,
+        ] {
+            assert!(text.lines().any(|found| found == line), "{text}");
         }
     }
 }

@@ -18,6 +18,7 @@ const REASONS = {
   uncalibrated: "The bundle is not calibrated.",
   stale_calibration: "The bundle has changed since its calibration.",
   camera_lost: "The camera was lost.",
+  corrupted: "The weights were damaged in memory a moment ago.",
   blank: "The picture is one flat colour.",
   frozen: "The picture is frozen.",
   late: "The verdict came too late.",
@@ -83,6 +84,8 @@ function showVerdict(card, tone, trust, why, label = null, numbers = []) {
 
 function showCamera(card, view) {
   say(card, ".name", view.camera);
+  const doubt = view.in_doubt ? ` Verdicts ${view.in_doubt.first} to ${view.in_doubt.last} are in doubt.` : "";
+  say(card, ".repairs", view.repairs ? `Repairs of memory: ${view.repairs}.${doubt}` : "");
   if (view.frame === null) {
     showVerdict(card, "stale", `No verdict: ${view.state}`, view.detail);
   } else {
