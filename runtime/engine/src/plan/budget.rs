@@ -1,6 +1,7 @@
 //! How much of a network is checked for flipped bits in one inference.
 //!
-//! The costs are cycles of a Cortex-A53, fitted to the cycle meter. A check's share on a Cortex-A72 is about the same.
+//! The costs are cycles of a Cortex-A53, fitted to the cycle meter. Reading from memory is priced a third higher,
+//! since it takes a greater share of an inference on a Cortex-A72.
 
 use forewarn_kernels::seal::Sealed;
 
@@ -26,7 +27,7 @@ pub(super) fn float_cycles(macs: u64) -> u64 {
 
 /// For an inference of so many `cycles`.
 pub(super) fn slices(steps: &[Sealed<Step>], cycles: u64) -> usize {
-    let cost = |(bytes, pieces): (usize, usize)| bytes * if bytes <= CACHED_BYTES { 1 } else { 3 } / 4 + 60 * pieces;
+    let cost = |(bytes, pieces): (usize, usize)| bytes / if bytes <= CACHED_BYTES { 4 } else { 1 } + 60 * pieces;
     let whole: usize = steps.iter().map(Sealed::extent).map(cost).sum();
     (whole as u64).div_ceil((cycles / SHARE).max(NEGLIGIBLE)).max(1) as usize
 }
