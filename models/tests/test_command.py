@@ -5,10 +5,11 @@ import json
 import pytest
 from conftest import LABELS, tinted, write_cifar10
 
-from forewarn_models import data, guard
+from forewarn_models import data, guard, recipe, trustnet, weights
 from forewarn_models.binary import Forewarn
 from forewarn_models.cli import main
 from forewarn_models.evaluation import cli as evaluate
+from forewarn_models.networks import EffCNet
 
 
 def test_class_folders_become_a_calibrated_bundle_that_the_daemon_runs(tmp_path, recipe_file, forewarn, capsys):
@@ -30,6 +31,30 @@ def test_class_folders_become_a_calibrated_bundle_that_the_daemon_runs(tmp_path,
     assert [verdict["label"] for verdict in verdicts] == names[300:]
     assert sum(verdict["reliable"] for verdict in verdicts) > 15
     assert all(0 <= verdict["risk"] <= 1 for verdict in verdicts)
+
+
+@pytest.mark.parametrize(
+    ("changes", "name"),
+    [
+        ("", "cifar10.pt"),
+        (recipe.NAMED["safe"].read_text(), "cifar10-safe.pt"),
+        ('task.front = "blur"', None),
+        ("task.blocks = 3", None),
+    ],
+)
+def test_class_folders_start_from_the_shipped_weights_that_fit(tmp_path, monkeypatch, forewarn, changes, name):
+    def train_all(dataset, plan, work, start):
+        assert (start and start.name) == name
+        if start:
+            weights.read(start).load("task", EffCNet(3, plan.task.blocks, front=plan.task.front), dataset.labels)
+        raise KeyboardInterrupt
+
+    pixels, classes = tinted(200)
+    data.write_class_folders(tmp_path / "pictures", pixels, [LABELS[index] for index in classes])
+    (tmp_path / "recipe.toml").write_text(changes)
+    monkeypatch.setattr(trustnet, "train_all", train_all)
+    options = ["--out", str(tmp_path / "bundle"), "--recipe", str(tmp_path / "recipe.toml")]
+    assert main([str(tmp_path / "pictures"), *options]) == 130
 
 
 @pytest.mark.parametrize("missing", ["data", "recipe", "program", "batch"])

@@ -10,12 +10,11 @@ import pytest
 import torch
 from onnx import numpy_helper
 
-from forewarn_models import bundling, damage, storage
-from forewarn_models.networks import EffCNet, SensorNet
+from forewarn_models import bundling, damage, weights
 
 ROLES = ["task", "sensornet", "modelnet"]
 MODELS = Path(__file__).parents[1]
-SHIPPED = MODELS / "bundles/cifar10"
+SHIPPED = ["cifar10", "cifar10-safe"]
 
 
 def run(model, inputs):
@@ -63,23 +62,23 @@ def test_sensornet_gives_an_entropy_for_any_picture(models, dataset):
 
 
 @pytest.mark.parametrize("role", ROLES)
-def test_the_shipped_bundle_was_made_from_the_shipped_weights(forewarn, role):
-    network = SensorNet() if role == "sensornet" else EffCNet(10)
-    network.load_state_dict(storage.load(MODELS / "weights/cifar10.pt")[role])
-    preprocessing = tomllib.loads((SHIPPED / "bundle.toml").read_text())["preprocessing"]
+@pytest.mark.parametrize("name", SHIPPED)
+def test_a_shipped_bundle_was_made_from_its_shipped_weights(forewarn, name, role):
+    network, bundle = getattr(weights.read(MODELS / f"weights/{name}.pt").networks(), role), MODELS / "bundles" / name
+    preprocessing = tomllib.loads((bundle / "bundle.toml").read_text())["preprocessing"]
     mean, deviation = torch.tensor([preprocessing["mean"], preprocessing["std"]]).view(2, 3, 1, 1)
     torch.manual_seed(0)
     photos, _ = forewarn.preprocess(MODELS.parent / "runtime/cli/photos", "--size", "32x32")
     inputs = (torch.cat([photos, photos.flip(3), damage.damage(photos.repeat(6, 1, 1, 1))]) / 255 - mean) / deviation
     with torch.no_grad():
-        expected = network.eval()(inputs)
-    assert (run(onnx.load(SHIPPED / f"{role}.onnx"), inputs) - expected).square().mean().sqrt() < 0.2 * expected.std()
+        expected = network(inputs)
+    assert (run(onnx.load(bundle / f"{role}.onnx"), inputs) - expected).square().mean().sqrt() < 0.2 * expected.std()
 
 
 @pytest.mark.parametrize("role", ROLES)
-@pytest.mark.parametrize("shipped", [False, True])
+@pytest.mark.parametrize("shipped", [None, *SHIPPED])
 def test_graphs_keep_to_what_the_engine_runs_fastest(models, role, shipped):
-    model = onnx.load(SHIPPED / f"{role}.onnx") if shipped else models[role]
+    model = onnx.load(MODELS / f"bundles/{shipped}/{role}.onnx") if shipped else models[role]
     onnx.checker.check_model(model, full_check=True)
     constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
     makers = {node.output[0]: node for node in model.graph.node}
