@@ -23,7 +23,7 @@ FROZEN = 8
 # In the units of a normalised picture.
 _GREATEST_CONTRAST = 0.6
 _PIXEL_STEP = 1 / 32
-AUXILIARY_STEP = 3.0
+_AUXILIARY_STEP = 3.0
 
 # In pixels.
 _AUXILIARY_WINDOW, _AUXILIARY_SPREAD = 7, 1.8
@@ -61,7 +61,7 @@ class Hybrid(nn.Module):
         super().__init__()
         self._front = front
         self.register_buffer(front, filters)
-        self.register_buffer("step", torch.tensor(AUXILIARY_STEP))
+        self.register_buffer("step", torch.tensor(_AUXILIARY_STEP))
         for name, weight in zip(("_split", "_join"), _limiter(), strict=True):
             self.register_buffer(name, weight, persistent=False)
         smooth = torch.randn(CHANNELS - FROZEN, 3, 1, 1) * spiking.bell(_AUXILIARY_SPREAD, _AUXILIARY_WINDOW)
@@ -107,10 +107,11 @@ def of(weights: Mapping[str, Tensor]) -> Front:
     return "spiking" if "stem.spiking" in weights else "blur" if "stem.blur" in weights else "plain"
 
 
-def learn(network: nn.Module, pixels: Tensor, normalise: Callable[[Tensor], Tensor], step: float) -> None:
-    """Sets a hybrid's `step`, and runs SAFE-DNN's first stage on 8-bit pictures. Filters once learned are kept."""
+def learn(network: nn.Module, pixels: Tensor, normalise: Callable[[Tensor], Tensor], step: float | None = None) -> None:
+    """SAFE-DNN's first stage, on 8-bit pictures. Filters once learned are kept, and so is the step unless given."""
     if isinstance(stem := network.stem, Hybrid):
-        stem.step.fill_(step)
+        if step:
+            stem.step.fill_(step)
         if not stem.filters.any():
             stem.filters.copy_(spiking.learn(pixels, normalise, FROZEN))
 

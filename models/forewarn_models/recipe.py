@@ -2,12 +2,21 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from .errors import UserError
-from .fronts import AUXILIARY_STEP, Front
+from .fronts import Front
 from .networks import SIDE
 
 NAMED = {path.stem: path for path in Path(__file__).with_name("recipes").glob("*.toml")}
@@ -53,7 +62,7 @@ class Pupil(Labelled):
 
 class Task(Pupil):
     front: Front = "plain"
-    front_step: Annotated[float, Field(ge=0.25, le=16)] = AUXILIARY_STEP
+    front_step: Annotated[float, Field(ge=0.25, le=16)] | None = None
     noise: NonNegativeFloat = 0
     seed: Annotated[int, Field(ge=0, lt=1 << 31)] = 0
     blocks: Annotated[int, Field(ge=1, le=64)]
@@ -77,6 +86,12 @@ class SensorStudent(Student):
 
 class ModelStudent(Student, Pupil):
     from_task: bool
+
+    @model_validator(mode="after")
+    def _copies_only_the_teacher_without_outliers(self) -> Self:
+        if not self.outliers and (self.mentored or self.mixing or not self.from_task):
+            raise ValueError("with outliers = 0 it copies the teacher, so leave out mentored, mixing and from_task")
+        return self
 
 
 class Quantisation(Table):

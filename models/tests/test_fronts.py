@@ -21,18 +21,18 @@ def test_training_moves_the_auxiliary_filters_and_not_the_frozen_ones(hybrid, da
     torch.manual_seed(plan.task.seed)
     fresh = EffCNet(3, 1, front=hybrid.front)
     state = torch.get_rng_state()
-    fronts.learn(fresh, dataset.training.pixels, dataset.normalise, fronts.AUXILIARY_STEP)
+    fronts.learn(fresh, dataset.training.pixels, dataset.normalise)
     assert torch.equal(torch.get_rng_state(), state)
     assert torch.equal(fresh.stem.filters, hybrid.stem.filters)
     assert (fresh.stem.auxiliary - hybrid.stem.auxiliary).abs().max() > 0.01
 
-    fronts.learn(fresh, 255 - dataset.validation.pixels, dataset.normalise, fronts.AUXILIARY_STEP)
+    fronts.learn(fresh, 255 - dataset.validation.pixels, dataset.normalise)
     assert torch.equal(fresh.stem.filters, hybrid.stem.filters)
 
 
 def test_faint_noise_and_a_hot_pixel_make_no_spikes_but_an_edge_does(dataset):
     network = EffCNet(3, 1, front="spiking")
-    fronts.learn(network, dataset.training.pixels, dataset.normalise, fronts.AUXILIARY_STEP)
+    fronts.learn(network, dataset.training.pixels, dataset.normalise)
     noisy, hot, edge = pictures = torch.zeros(3, 3, 32, 32)
     noisy.normal_(std=0.15)
     hot[:, 16, 16] = 2
@@ -59,3 +59,12 @@ def test_saved_weights_tell_each_networks_front(hybrid, networks, dataset, tmp_p
     torch.testing.assert_close(again.task(inputs), hybrid(inputs), atol=0.05, rtol=0)
     with pytest.raises(UserError, match=f'set task.front to "{hybrid.front}"'):
         saved.load("task", EffCNet(3, 1), dataset.labels)
+
+
+@pytest.mark.parametrize(("asked", "expected"), [(None, 1.25), (2.0, 2)])
+def test_starting_weights_keep_their_step_unless_the_recipe_gives_one(dataset, plan, tmp_path, asked, expected):
+    earlier = EffCNet(3, 1, front="spiking")
+    fronts.learn(earlier, dataset.training.pixels, dataset.normalise, 1.25)
+    saved = weights.Saved(tmp_path, "", dataset.labels, {"task": earlier.state_dict()})
+    task = plan.task.model_copy(update={"front": "spiking", "front_step": asked, "mentored": False, "epochs": 0.1})
+    assert School(dataset, plan.mentor, tmp_path, saved).task(task)[0].stem.step == expected

@@ -102,3 +102,10 @@ def test_a_recipe_for_folders_is_changed_in_the_same_way(tmp_path):
     expected["task"]["epochs"] = 200
     assert recipe.read(tmp_path / "recipe.toml", "folders").model_dump() == expected
     assert expected["task"]["batch"] != recipe.read().task.batch
+
+
+@pytest.mark.parametrize("key", ["mentored = true", "mixing = 0.1", "from_task = false"])
+def test_keys_that_a_modelnet_without_outliers_would_ignore_are_refused(tmp_path, key):
+    (tmp_path / "recipe.toml").write_text(f"[modelnet]\noutliers = 0\n{key}")
+    with pytest.raises(UserError, match=r"'modelnet'.*copies the teacher"):
+        recipe.read(tmp_path / "recipe.toml")
