@@ -60,7 +60,7 @@ fn try_out(bundle: &Bundle) -> Result<String> {
         let grey = vec![128; 3 * bundle.preprocessing().size().pixels()];
         let mut input = vec![0.0; grey.len()];
         member.normalise(&grey, &mut input);
-        member.network().session(1)?.run(&input).with_context(|| format!("{}.onnx failed", member.role.name()))?;
+        member.network().session(1)?.run(&input).with_context(|| format!("{} failed", member.role.file_name()))?;
     }
     let calibration = if bundle.calibration().is_ok() { "calibrated" } else { "NOT calibrated" };
     Ok(format!("{:.12}, {} labels, {calibration}", bundle.hash(), bundle.labels().len()))

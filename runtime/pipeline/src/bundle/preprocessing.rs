@@ -1,6 +1,6 @@
 //! How a frame becomes a network's input.
 
-use forewarn_board::{Fit, Resizer, Size};
+use forewarn_board::{Fit, Size};
 use forewarn_kernels::constant;
 use serde::{Deserialize, Serialize};
 
@@ -38,10 +38,6 @@ pub enum Channels {
 impl Preprocessing {
     pub fn size(&self) -> Size {
         Size { width: self.width, height: self.height }
-    }
-
-    pub fn resizer(&self) -> Resizer {
-        Resizer::new(self.size(), self.fit)
     }
 
     pub(super) fn check(&self) -> Result<(), String> {
