@@ -17,7 +17,7 @@ _ITERATIONS = 5
 
 
 class Muon(torch.optim.Optimizer):
-    """A filter bank counts as a matrix with a row for each output channel. The rate may be a tensor."""
+    """A filter bank counts as a matrix with a row for each output channel."""
 
     def __init__(self, parameters: Iterable[Tensor], rate: float, weight_decay: float) -> None:
         by_rows = defaultdict(list)

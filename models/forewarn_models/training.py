@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from . import augment, fused, gpu, team
+from . import augment, fused, team
 from .errors import UserError
 from .muon import Muon
 from .networks import Head
@@ -47,9 +47,8 @@ def forward(network: nn.Module, inputs: Tensor) -> Tensor:
     if effcnet := fused.served(network, inputs):
         return fused.forward(effcnet, inputs)
     native = torch.cuda.is_bf16_supported(False) if DEVICE.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
-    with torch.autocast(DEVICE.type, torch.bfloat16, enabled=native, cache_enabled=False):
-        effcnet = gpu.served(network, inputs)
-        return (gpu.forward(effcnet, inputs) if effcnet else network(inputs)).float()
+    with torch.autocast(DEVICE.type, torch.bfloat16, enabled=native):
+        return network(inputs).float()
 
 
 def train(network: nn.Module, lesson: Lesson, schedule: Schedule, checkpoint: Checkpoint) -> None:
@@ -63,30 +62,19 @@ def train(network: nn.Module, lesson: Lesson, schedule: Schedule, checkpoint: Ch
         done, states = saved
         for part, state in zip(stateful, states, strict=True):
             part.load_state_dict(state)
-    # A replayed step reads its rates from the device.
-    rates = [(group, optimiser.defaults["lr"]) for optimiser in optimisers for group in optimiser.param_groups]
-    for group, _ in rates:
-        group["lr"] = torch.zeros((), device=DEVICE)
-
-    def learn(inputs: Tensor, targets: Tensor) -> Tensor:
-        error = lesson.loss(forward(network, inputs), targets)
-        network.zero_grad()
-        error.backward()
-        team.average([error.detach(), *(p.grad for p in network.parameters() if p.grad is not None)])
-        for optimiser in optimisers:
-            optimiser.step()
-        return error.detach()
-
-    replays = DEVICE.type == "cuda" and team.SIZE == 1 and schedule.batch >= gpu.LARGE_BATCH
-    take_step = gpu.Replayed(learn) if replays else learn
     steps = math.ceil(schedule.epochs * _steps_per_epoch(lesson, schedule))
     with _progress(checkpoint.name, done, steps) as bar:
         for step, (inputs, targets) in zip(bar, _batches(lesson, schedule, done), strict=False):
             progress = (step + 0.5) / steps
-            for group, rate in rates:
-                group["lr"].fill_(rate * _rate_factor(progress))
             torch.manual_seed(-1 - step * team.SIZE - team.RANK)
-            error = take_step(augment.shrink(inputs, schedule, progress), targets)
+            error = lesson.loss(forward(network, augment.shrink(inputs, schedule, progress)), targets)
+            network.zero_grad()
+            error.backward()
+            team.average([error.detach(), *(p.grad for p in network.parameters() if p.grad is not None)])
+            for optimiser in optimisers:
+                for group in optimiser.param_groups:
+                    group["lr"] = optimiser.defaults["lr"] * _rate_factor(progress)
+                optimiser.step()
             for head in heads:
                 head.prune(progress)
 
@@ -160,7 +148,7 @@ def _optimisers(network: nn.Module, schedule: Schedule) -> list[torch.optim.Opti
     groups = [{"params": filters, "weight_decay": schedule.weight_decay}, {"params": others, "weight_decay": 0}]
     return [
         Muon(matrices, schedule.muon_rate, schedule.weight_decay),
-        torch.optim.AdamW(groups, schedule.adam_rate, betas=(0.9, 0.99), fused=True, capturable=True),
+        torch.optim.AdamW(groups, schedule.adam_rate, betas=(0.9, 0.99), fused=True),
     ]
 
 
