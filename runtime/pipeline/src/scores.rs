@@ -22,6 +22,7 @@ pub struct Opinion {
     /// Of its last features, where they are used.
     pub(crate) signature: Option<Signature>,
     novelty: Option<f32>,
+    strength: Option<f32>,
 }
 
 impl Opinion {
@@ -41,11 +42,12 @@ impl Opinion {
             return None;
         }
         weights.iter_mut().for_each(|weight| *weight /= total.max(1.0));
-        Some(Self { probabilities: weights, signature: None, novelty: None })
+        Some(Self { probabilities: weights, signature: None, novelty: None, strength: None })
     }
 
-    pub(crate) fn with_features(self, signature: Signature, novelty: Option<f32>) -> Self {
-        Self { signature: Some(signature), novelty, ..self }
+    pub(crate) fn with_features(self, features: &[f32], signature: Signature, novelty: Option<f32>) -> Self {
+        let length = features.iter().map(|feature| feature * feature).sum::<f32>().sqrt();
+        Self { signature: Some(signature), novelty, strength: Some(length), ..self }
     }
 
     /// The first of the most probable classes.
@@ -58,11 +60,21 @@ impl Opinion {
         self.probabilities.iter().filter(|&&p| p > 0.0).fold(0.0, |sum, &p| sum - p * libm::logf(p))
     }
 
+    fn log(&self, class: usize) -> f32 {
+        libm::logf(self.probabilities[class].max(1e-12))
+    }
+
     /// How far a class's log probability stands above the mean of all. For logits, that is its logit less their mean.
     fn prominence(&self, class: usize) -> f32 {
-        let log = |p: &f32| libm::logf(p.max(1e-12));
-        log(&self.probabilities[class])
-            - self.probabilities.iter().map(log).sum::<f32>() / self.probabilities.len() as f32
+        let classes = self.probabilities.len();
+        self.log(class) - (0..classes).map(|each| self.log(each)).sum::<f32>() / classes as f32
+    }
+
+    /// How far a class's log probability stands above that of its best rival, if it has one.
+    fn margin(&self, class: usize) -> f32 {
+        let rivals = (0..self.probabilities.len()).filter(|&other| other != class);
+        let best = rivals.max_by(|&a, &b| self.probabilities[a].total_cmp(&self.probabilities[b]));
+        best.map_or(0.0, |rival| self.log(class) - self.log(rival))
     }
 
     /// The total variation distance: 0 for the same opinion, 1 for opinions with no class in common.
@@ -77,6 +89,8 @@ pub struct Scores {
     pub class: usize,
     pub confidence: f32,
     pub prominence: f32,
+    /// The length of the task net's last features. `None` unless the bundle uses them.
+    pub strength: Option<f32>,
     /// `None` without a SensorNet.
     pub sensor_uncertainty: Option<f32>,
     /// `None` without a ModelNet.
@@ -89,8 +103,9 @@ pub struct Scores {
 pub struct ModelScores {
     pub uncertainty: f32,
     pub disagreement: f32,
-    /// Of the task net's class.
+    /// These two are of the task net's class.
     pub prominence: f32,
+    pub margin: f32,
     /// ModelNet finds another class more probable than the task net's.
     pub contradicts: bool,
 }
@@ -102,12 +117,14 @@ impl Scores {
             uncertainty: model.entropy(),
             disagreement: model.distance(task),
             prominence: model.prominence(class),
+            margin: model.margin(class),
             contradicts: model.probabilities[model.class()] > model.probabilities[class],
         });
         Self {
             class,
             confidence: task.probabilities[class],
             prominence: task.prominence(class),
+            strength: task.strength,
             sensor_uncertainty,
             model,
             novelty: task.novelty,
@@ -134,7 +151,15 @@ mod tests {
         assert!((model.uncertainty - 1.5 * 2f32.ln()).abs() < 1e-6);
         assert!((scores.prominence - 6f32.ln() * 2.0 / 3.0).abs() < 1e-4);
         assert!((model.prominence + 2f32.ln() / 3.0).abs() < 1e-6);
+        assert!((model.margin + 2f32.ln()).abs() < 1e-6 && (task.margin(1) - 6f32.ln()).abs() < 1e-4);
         assert!((model.disagreement - 0.5).abs() < 1e-5);
+    }
+
+    #[test]
+    fn strength_is_the_length_of_the_features() {
+        let features = [3.0, -4.0];
+        let task = logits(&[1.0, 0.0]).with_features(&features, Signature::new(&features).unwrap(), None);
+        assert_eq!(Scores::new(&task, None, None).strength, Some(5.0));
     }
 
     #[test]

@@ -84,11 +84,13 @@ mod tests {
     use super::*;
     use crate::ModelScores;
 
-    const MODEL: ModelScores = ModelScores { uncertainty: 1.0, disagreement: 0.1, prominence: 0.0, contradicts: false };
+    const MODEL: ModelScores =
+        ModelScores { uncertainty: 1.0, disagreement: 0.1, prominence: 0.0, margin: 0.0, contradicts: false };
     const AT_THE_LIMITS: Scores = Scores {
         class: 0,
         confidence: 0.7,
         prominence: 0.0,
+        strength: None,
         sensor_uncertainty: Some(0.5),
         model: Some(MODEL),
         novelty: Some(0.2),

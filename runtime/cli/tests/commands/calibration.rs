@@ -129,6 +129,22 @@ fn further_folders_move_the_risk_and_not_the_other_thresholds() {
 }
 
 #[test]
+fn features_that_point_at_no_class_raise_the_risk_of_the_same_scores() {
+    let desk = Desk::calibrated();
+    // No network reads the serial, but it is among the task net's features.
+    let usual = Pic { task: [200, 10, 10], model: [170, 10, 10], serial: 0, ..Pic::CLEAR };
+    let busy = Pic { serial: 255, ..usual };
+    desk.pictures("hard/unknown", [busy; 300]);
+    desk.pictures("hard/red", [usual; 300]);
+    desk.ok("calibrate bundle --data good --risk-data hard");
+    let verdicts = desk.judge([usual, busy]);
+    for key in ["confidence", "model_uncertainty", "disagreement"] {
+        assert_eq!(verdicts[0][key], verdicts[1][key]);
+    }
+    assert!(number(&verdicts[0]["risk"]) < 0.3 && number(&verdicts[1]["risk"]) > 0.6, "{verdicts:?}");
+}
+
+#[test]
 fn unfit_data_is_refused_and_leaves_the_bundle_as_it_was() {
     let desk = Desk::calibrated();
     let before = desk.manifest();

@@ -7,6 +7,7 @@ use crate::support::*;
 #[test]
 fn the_start_says_what_is_checked() {
     let desk = Desk::calibrated();
+    // Each of the three networks is one layer in float, but the task net is cut in two at its features.
     desk.picture("one", Pic::CLEAR);
     desk.write("off.toml", "bundle = 'bundle'\ncheck_memory = false");
     for (options, checked_every) in
@@ -14,10 +15,10 @@ fn the_start_says_what_is_checked() {
     {
         let (events, log) = desk.exits(0, &format!("run --bundle bundle --json --source one.ppm {options}"));
         let in_force = &json_lines(&events)[0]["bundles"]["one.ppm"];
-        assert_eq!([&in_force["checked_every"], &in_force["unchecked_layers"]], [&checked_every, &json!(3)]);
+        assert_eq!([&in_force["checked_every"], &in_force["unchecked_layers"]], [&checked_every, &json!(4)]);
         assert!(log.contains(UNCHECKED), "{log}");
     }
-    assert!(desk.exits(0, "inspect bundle").0.contains("but NOT the layers in float (3)"));
+    assert!(desk.exits(0, "inspect bundle").0.contains("but NOT the layers in float (4)"));
 }
 
 /// An emulator's `/proc` describes the emulator.

@@ -17,6 +17,7 @@ use self::original::{Contents, Original, REPAIR};
 pub use self::preprocessing::{Channels, Preprocessing};
 pub use self::recipe::{Recipe, Wrapped};
 pub(crate) use self::weights::{Restored, Turn, Weights};
+use crate::novelty::FEATURES;
 use crate::{Calibration, Error, Reason, ScoreKind, files};
 
 /// What protobuf can hold.
@@ -49,7 +50,7 @@ impl Bundle {
         Self::open_for(Purpose::Judging, folder, loaded)
     }
 
-    /// Without its calibration, and with the task net's features unless a ModelNet stands in for them.
+    /// Without its calibration, and with the task net's features.
     pub(crate) fn open_to_calibrate(folder: &Path) -> Result<Self, Error> {
         Self::open_for(Purpose::Calibrating, folder, &[])
     }
@@ -87,9 +88,10 @@ impl Bundle {
             Manifest::parse(text).map_err(|problem| Error::at(&folder.join(manifest::FILE_NAME), problem))?;
         manifest.calibration.take_if(|_| purpose == Purpose::Calibrating);
         let stale = manifest.is_stale();
-        let familiar = manifest.calibration.as_ref().filter(|_| !stale).and_then(|it| it.familiar.as_ref());
-        let wants_features =
-            familiar.is_some() || purpose == Purpose::Calibrating && manifest.networks.modelnet.is_none();
+        let calibration = manifest.calibration.as_ref().filter(|_| !stale);
+        let familiar = calibration.and_then(|it| it.familiar.as_ref());
+        let needs_features = calibration.is_some_and(Calibration::uses_features);
+        let wants_features = needs_features || purpose == Purpose::Calibrating;
         let members = manifest.networks.iter().map(|(role, entry)| {
             let load = || {
                 let contents = open(&role.file_name()).map_err(|error| format!("{error}; {REPAIR}"))?;
@@ -98,6 +100,9 @@ impl Bundle {
                 let features = weights.network().features();
                 if role == Role::Task && familiar.is_some_and(|familiar| familiar.features() != features) {
                     return Err(format!("its features are not those in `calibration.familiar`; {REPAIR}"));
+                }
+                if role == Role::Task && needs_features && !FEATURES.contains(&features) {
+                    return Err("it has no last features for `alignment` to read; run `forewarn calibrate`".into());
                 }
                 Member::new(role, weights, manifest.labels.len(), &manifest.preprocessing)
             };

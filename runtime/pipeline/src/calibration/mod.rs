@@ -15,7 +15,7 @@ pub use self::holdout::HeldOut;
 pub use self::risk::Risk;
 use self::survey::{Sample, Survey};
 use crate::verdict::{EVEN_ODDS, Limits};
-use crate::{Bundle, Error, Familiar, Scores, Thresholds};
+use crate::{Bundle, Error, Familiar, Role, Scores, Thresholds};
 
 const MIN_PICTURES: usize = 100;
 /// A rate cannot be set from pictures among which fewer false alarms than this are expected.
@@ -61,13 +61,18 @@ impl Calibration {
         Limits { thresholds: self.thresholds, risk: self.risk }
     }
 
+    pub(crate) fn uses_features(&self) -> bool {
+        self.familiar.is_some() || self.risk.is_some_and(|risk| risk.alignment > 0.0)
+    }
+
     /// People edit thresholds, and a missing or absurd one must not switch a guard off.
     pub(crate) fn check(&self, has_sensornet: bool, has_modelnet: bool) -> Result<(), String> {
         let Thresholds { min_confidence, max_sensor_uncertainty, max_model_uncertainty, max_novelty, max_risk } =
             self.thresholds;
         let fits = |limit: Option<f32>, needed: bool| limit.map_or(!needed, |limit| needed && limit.is_finite());
+        let is_size = |value: &f32| value.is_finite() && *value >= 0.0;
         let sound =
-            |risk: Risk| risk.bias.is_finite() && risk.weights()[1..].iter().all(|w| w.is_finite() && *w >= 0.0);
+            |risk: Risk| risk.bias.is_finite() && risk.weights()[1..].iter().chain([&risk.least_strength]).all(is_size);
         let checks = [
             ((0.0..=1.0).contains(&min_confidence), "`min_confidence` must be from 0 to 1"),
             (
@@ -85,6 +90,10 @@ impl Calibration {
             (
                 max_risk.is_none_or(|limit| self.risk.is_some() && (0.0..=EVEN_ODDS).contains(&limit)),
                 "`max_risk` must be from 0 to 0.5, and absent without `calibration.risk`",
+            ),
+            (
+                self.risk.is_none_or(|risk| risk.alignment <= 0.0 || risk.least_strength > 0.0),
+                "`least_strength` must be over 0 if `alignment` is",
             ),
             (
                 self.risk.is_none_or(sound),
@@ -122,7 +131,8 @@ pub fn calibrate(
     let mut parts = surveys.iter().map(|survey| survey.take(&bundle, threads)).collect::<Result<Vec<_>, _>>()?;
     let is_usable = |sample: &&Sample| !sample.dead && !sample.unknown;
     let is_right = |sample: &&Sample| is_usable(sample) && sample.wrong != Some(true);
-    let familiar = holdout::learn_novelty(&mut parts, good.len(), is_right);
+    let has_modelnet = bundle.member(Role::ModelNet).is_some();
+    let familiar = if has_modelnet { None } else { holdout::learn_novelty(&mut parts, good.len(), is_right) };
     let usable: Vec<_> = parts[..good.len()].iter().flatten().filter(is_usable).collect();
     let moments = usable.chunk_by(|a, b| a.moment.is_some() && a.moment == b.moment).count();
     check_enough(moments, false_alarms)

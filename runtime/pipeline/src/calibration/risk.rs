@@ -18,23 +18,36 @@ pub struct Risk {
     pub prominence: f32,
     #[serde(default)]
     pub model_prominence: f32,
+    #[serde(default)]
+    pub model_margin: f32,
+    #[serde(default)]
+    pub alignment: f32,
     pub sensor_excess: f32,
+    /// No weight: weaker features than this count as this strong.
+    #[serde(default)]
+    pub least_strength: f32,
 }
 
-const TERMS: usize = 8;
+const TERMS: usize = 10;
 const BIAS: usize = 0;
 const SENSOR_EXCESS: usize = TERMS - 1;
 
 /// Risk as one minus confidence. The fit is drawn towards it, so few pictures cannot give wild weights.
-const PRIOR: [f64; TERMS] = [0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0];
-/// Prominences are several times as large as the other terms.
-const PRIOR_STRENGTH: [f64; TERMS] = [1.0, 1.0, 1.0, 1.0, 1.0, 25.0, 25.0, 1.0];
+const PRIOR: [f64; TERMS] = [0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0];
+/// Prominences and the margin are several times as large as the other terms.
+const PRIOR_STRENGTH: [f64; TERMS] = [1.0, 1.0, 1.0, 1.0, 1.0, 25.0, 25.0, 25.0, 1.0, 1.0];
+
+/// The share of good pictures whose features are weaker than `least_strength`.
+const FAINT_SHARE: f32 = 0.01;
 
 const MAX_SWEEPS: usize = 3000;
 const SETTLED: f64 = 1e-5;
 
 /// Stored bundles depend on these definitions.
-fn terms(scores: &Scores, thresholds: &Thresholds) -> [f64; TERMS] {
+fn terms(scores: &Scores, thresholds: &Thresholds, least_strength: f32) -> [f64; TERMS] {
+    // An unknown object can stir many features, and so make a class prominent without pointing at it. Blur and fog
+    // weaken them all, which without the floor would count as good news.
+    let alignment = scores.strength.map_or(0.0, |strength| scores.prominence / strength.max(least_strength).max(1.0));
     let confidence = f64::from(scores.confidence).clamp(1e-6, 1.0 - 1e-6);
     let sensor = scores.sensor_uncertainty.zip(thresholds.max_sensor_uncertainty);
     [
@@ -45,6 +58,8 @@ fn terms(scores: &Scores, thresholds: &Thresholds) -> [f64; TERMS] {
         scores.novelty.map_or(0.0, |novelty| libm::log(f64::from(novelty) + 0.001)),
         -f64::from(scores.prominence),
         scores.model.map_or(0.0, |model| -f64::from(model.prominence)),
+        scores.model.map_or(0.0, |model| -f64::from(model.margin)),
+        -f64::from(alignment),
         sensor.map_or(0.0, |(uncertainty, limit)| (f64::from(uncertainty) - f64::from(limit)).max(0.0)),
     ]
 }
@@ -54,35 +69,51 @@ fn probability(weights: &[f64; TERMS], terms: &[f64; TERMS]) -> f64 {
 }
 
 impl Risk {
-    pub(crate) fn weights(&self) -> [f32; TERMS] {
+    /// In the order of the terms.
+    fn places(&mut self) -> [&mut f32; TERMS] {
         [
-            self.bias,
-            self.doubt,
-            self.model_uncertainty,
-            self.disagreement,
-            self.novelty,
-            self.prominence,
-            self.model_prominence,
-            self.sensor_excess,
+            &mut self.bias,
+            &mut self.doubt,
+            &mut self.model_uncertainty,
+            &mut self.disagreement,
+            &mut self.novelty,
+            &mut self.prominence,
+            &mut self.model_prominence,
+            &mut self.model_margin,
+            &mut self.alignment,
+            &mut self.sensor_excess,
         ]
     }
 
-    pub(crate) fn of(&self, scores: &Scores, thresholds: &Thresholds) -> f32 {
-        probability(&self.weights().map(f64::from), &terms(scores, thresholds)) as f32
+    pub(crate) fn weights(mut self) -> [f32; TERMS] {
+        self.places().map(|weight| *weight)
     }
 
-    /// Fits to pictures' scores and whether their labels were wrong.
+    pub(crate) fn of(&self, scores: &Scores, thresholds: &Thresholds) -> f32 {
+        probability(&self.weights().map(f64::from), &terms(scores, thresholds, self.least_strength)) as f32
+    }
+
+    /// Fits to pictures' scores and whether their labels were wrong. `least_strength` comes from the `good` ones.
     ///
     /// SensorNet's weight is fitted last with the rest held, bias included. Fitted together, a quiet SensorNet would
     /// count as good news, and it is quiet under every kind of damage that it was not taught.
-    pub(crate) fn fit(pictures: impl Iterator<Item = (Scores, bool)>, thresholds: &Thresholds) -> Self {
-        let rows: Vec<_> = pictures.map(|(scores, wrong)| (terms(&scores, thresholds), f64::from(wrong))).collect();
+    pub(crate) fn fit(
+        good: &[Scores],
+        pictures: impl Iterator<Item = (Scores, bool)>,
+        thresholds: &Thresholds,
+    ) -> Self {
+        let mut strengths: Vec<_> = good.iter().filter_map(|scores| scores.strength).collect();
+        strengths.sort_by(f32::total_cmp);
+        let least_strength =
+            strengths.get((FAINT_SHARE * strengths.len() as f32) as usize).map_or(1.0, |least| least.max(1.0));
+        let rows: Vec<_> =
+            pictures.map(|(scores, wrong)| (terms(&scores, thresholds, least_strength), f64::from(wrong))).collect();
         let mut weights = PRIOR;
         descend(&mut weights, BIAS..SENSOR_EXCESS, &rows);
         descend(&mut weights, SENSOR_EXCESS..TERMS, &rows);
-        let [bias, doubt, model_uncertainty, disagreement, novelty, prominence, model_prominence, sensor_excess] =
-            weights.map(|weight| weight as f32);
-        Self { bias, doubt, model_uncertainty, disagreement, novelty, prominence, model_prominence, sensor_excess }
+        let mut risk = Self { least_strength, ..Self::default() };
+        risk.places().into_iter().zip(weights).for_each(|(place, weight)| *place = weight as f32);
+        risk
     }
 }
 
@@ -136,7 +167,8 @@ mod tests {
     /// Fits to groups of a thousand like pictures, of which so many are wrong.
     fn fit(groups: &[(Scores, usize)]) -> impl Fn(Scores) -> f32 + use<> {
         let pictures = groups.iter().flat_map(|&(scores, wrong)| (0..1000).map(move |index| (scores, index < wrong)));
-        let risk = Risk::fit(pictures, &THRESHOLDS);
+        let good: Vec<_> = pictures.clone().filter(|(_, wrong)| !wrong).map(|(scores, _)| scores).collect();
+        let risk = Risk::fit(&good, pictures, &THRESHOLDS);
         move |scores| risk.of(&scores, &THRESHOLDS)
     }
 
@@ -166,6 +198,15 @@ mod tests {
         assert!((risk(scores(0.9, 0.2)) - 0.4).abs() < 0.005, "the risk of the whole mix at this confidence");
         assert_eq!(risk(scores(0.9, -5.0)), risk(scores(0.9, 1.0)));
         assert!((risk(scores(0.9, 2.0)) - 0.7).abs() < 0.01);
+    }
+
+    #[test]
+    fn features_that_fade_beyond_the_good_pictures_are_no_good_news() {
+        let picture = |prominence, strength| Scores { prominence, strength: Some(strength), ..scores(0.9, 0.0) };
+        let risk = fit(&[(picture(10.0, 8.0), 50), (picture(10.0, 20.0), 900)]);
+        assert!(risk(picture(10.0, 8.0)) < 0.07 && risk(picture(10.0, 20.0)) > 0.88);
+        assert_eq!(risk(picture(4.0, 0.0)), risk(picture(4.0, 8.0)));
+        assert!(risk(picture(4.0, 3.2)) > 0.88, "the first picture, faded");
     }
 
     #[test]

@@ -20,7 +20,10 @@ impl Limits {
         let signs = Signs::of(good);
         let loosest = |small: usize| {
             let thresholds = signs.cutting(small, small);
-            Self { thresholds, risk: (!labelled.is_empty()).then(|| Risk::fit(labelled.iter().copied(), &thresholds)) }
+            Self {
+                thresholds,
+                risk: (!labelled.is_empty()).then(|| Risk::fit(good, labelled.iter().copied(), &thresholds)),
+            }
         };
         let full_share = (allowed as f32 * SMALL_SHARE) as usize;
         let shrinking = std::iter::successors(Some(full_share), |&small| (small > 0).then_some(small / 2));

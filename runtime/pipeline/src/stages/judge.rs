@@ -148,7 +148,7 @@ impl Terms {
         }
         let Some((opinion, signature)) = opinion.zip(Signature::new(features)) else { return Ok(None) };
         let novelty = familiar.map(|familiar| familiar.read(check, |others| signature.novelty(others))).transpose()?;
-        Ok(Some(opinion.with_features(signature, novelty)))
+        Ok(Some(opinion.with_features(features, signature, novelty)))
     }
 
     /// A verdict that has yet to be settled.
