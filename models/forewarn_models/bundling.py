@@ -13,7 +13,7 @@ from .binary import Forewarn
 from .damage import damage
 from .data import UNKNOWN, Dataset, write_class_folders
 from .networks import EffCNet
-from .recipe import Quantisation
+from .recipe import Calibration, Quantisation
 from .weights import Networks
 
 
@@ -31,7 +31,9 @@ def quantise_effcnet(network: EffCNet, data: Dataset, recipe: Quantisation) -> o
     return export.effcnet(network, samples, bounds, recipe.mean_weight, recipe.keep_leak)
 
 
-def make_bundle(models: dict[str, onnx.ModelProto], data: Dataset, forewarn: Forewarn, out: Path) -> str:
+def make_bundle(
+    models: dict[str, onnx.ModelProto], data: Dataset, recipe: Calibration, forewarn: Forewarn, out: Path
+) -> str:
     """Returns the calibration's report. A bundle already in `out` stays until the new one is calibrated."""
     with TemporaryDirectory() as name:
         scratch = Path(name)
@@ -42,12 +44,12 @@ def make_bundle(models: dict[str, onnx.ModelProto], data: Dataset, forewarn: For
 
         torch.manual_seed(0)
         pixels, names = data.validation.pixels, [data.labels[index] for index in data.validation.classes]
+        unknown = data.unknown[: recipe.unknown]
         write_class_folders(scratch / "clean", pixels, names)
         write_class_folders(scratch / "damaged", damage(pixels), names)
-        write_class_folders(scratch / "damaged", data.unknown, [UNKNOWN] * len(data.unknown))
-        report = forewarn(
-            "calibrate", scratch / "bundle", "--data", scratch / "clean", "--risk-data", scratch / "damaged"
-        )
+        write_class_folders(scratch / "damaged", unknown, [UNKNOWN] * len(unknown))
+        folders = "--data", scratch / "clean", "--risk-data", scratch / "damaged"
+        report = forewarn("calibrate", scratch / "bundle", *folders, "--false-alarms", str(recipe.false_alarms))
         shutil.copytree(scratch / "bundle", out, dirs_exist_ok=True)
     return report
 

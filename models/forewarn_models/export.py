@@ -10,19 +10,15 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from .folding import FoldedActivation, FoldedBlock, FoldedHead, FoldedHybrid, fold
+from .folding import FoldedBlock, FoldedHead, FoldedHybrid, fold
 from .fronts import wire
-from .networks import LEAK, EffCNet, SensorNet
+from .networks import EffCNet, SensorNet
 from .qdq import Bounds, Graph, Value
 
 
 @torch.no_grad()
 def effcnet(network: EffCNet, samples: Tensor, bounds: Bounds, mean_weight: float, keep_leak: bool) -> onnx.ModelProto:
     graph = Graph(mean_weight)
-
-    def activated(layer: FoldedActivation, keep_leak: bool) -> Value:
-        return graph.activation(graph.concatenate(pieces), layer.weight, layer.bias, LEAK, keep_leak)
-
     stem, *body, head = fold(network)
     picture = graph.input(samples, bounds)
     if isinstance(stem, FoldedHybrid):
@@ -32,12 +28,15 @@ def effcnet(network: EffCNet, samples: Tensor, bounds: Bounds, mean_weight: floa
         pieces = [graph.convolution(picture, stem.weight, _bias(stem))]
     for layer in body:
         if isinstance(layer, FoldedBlock):
-            x = graph.depthwise(activated(layer.activation, keep_leak), layer.depthwise.weight, _bias(layer.depthwise))
+            x = graph.activation(graph.concatenate(pieces), layer.activation.weight, layer.activation.bias, keep_leak)
+            x = graph.depthwise(x, layer.depthwise.weight, _bias(layer.depthwise))
             pieces.append(graph.convolution(x, layer.pointwise.weight, _bias(layer.pointwise)))
         else:
             pieces = [graph.average_pool(graph.concatenate(pieces))]
     assert isinstance(head, FoldedHead)
-    x = graph.global_average(activated(head.activation, keep_leak=True))
+    # `risk` reads the length of the last features, so they keep their proportions and the pruned ones are zero.
+    gain, bias = (parameter * head.kept for parameter in (head.activation.weight, head.activation.bias))
+    x = graph.global_average(graph.activation(graph.concatenate(pieces), gain, bias, keep_leak=True, stretch=False))
     return graph.output(x, head.linear.weight, head.linear.bias, "logits", None)
 
 

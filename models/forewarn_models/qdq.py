@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from . import rounding
+from .networks import LEAK
 
 OPSET = 17
 IR_VERSION = 8
@@ -74,15 +75,18 @@ class Graph:
         units = x.unit[:, None]
         return self._convolve(x, weight, bias, *rounding.single_run(weight.flatten(1) * units), units, relu=False)
 
-    def activation(self, x: Value, gain: Tensor, bias: Tensor, leak: float, keep_leak: bool) -> Value:
-        """A per-channel affine and LeakyReLU. Without `keep_leak` the range starts at zero."""
+    def activation(self, x: Value, gain: Tensor, bias: Tensor, keep_leak: bool, stretch: bool = True) -> Value:
+        """A per-channel affine and LeakyReLU. Without `keep_leak` the range starts at zero.
+
+        Without `stretch` the channels keep their proportions, and the small ones use only part of the range.
+        """
         exact, rounded = (
-            F.leaky_relu_(torch.addcmul(_channels(bias), side, _channels(gain)), leak) for side in (x.exact, x.rounded)
+            F.leaky_relu_(torch.addcmul(_channels(bias), side, _channels(gain)), LEAK) for side in (x.exact, x.rounded)
         )
-        unit = _unit(exact)
+        unit = _unit(exact) if stretch else torch.ones_like(gain)
         parameters = [gain * x.unit / unit, bias / unit, torch.zeros_like(bias), torch.ones_like(bias)]
         name = self._node("BatchNormalization", [x.name, *parameters], epsilon=0.0)
-        y = Value(self._node("LeakyRelu", [name], alpha=leak), exact, rounded, unit)
+        y = Value(self._node("LeakyRelu", [name], alpha=LEAK), exact, rounded, unit)
         return self._quantise(y, None if keep_leak else (0, 1))
 
     def concatenate(self, pieces: Sequence[Value]) -> Value:

@@ -100,6 +100,12 @@ class Quantisation(Table):
     keep_leak: bool
 
 
+class Calibration(Table):
+    false_alarms: Annotated[float, Field(ge=0.05, le=0.5)]
+    """A lower rate cannot be set from the fewest pictures that a run keeps back."""
+    unknown: PositiveInt | None = None
+
+
 class Recipe(Table):
     mentor: Mentor
     task: Task
@@ -107,6 +113,7 @@ class Recipe(Table):
     sensornet: SensorStudent
     modelnet: ModelStudent
     quantisation: Quantisation
+    calibration: Calibration
 
 
 def read(changes: Path | None = None, base: str | None = None) -> Recipe:

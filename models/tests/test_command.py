@@ -1,6 +1,7 @@
 """The whole command, through the real binary."""
 
 import json
+import tomllib
 
 import pytest
 from conftest import LABELS, tinted, write_cifar10
@@ -18,8 +19,12 @@ def test_class_folders_become_a_calibrated_bundle_that_the_daemon_runs(tmp_path,
     data.write_class_folders(tmp_path / "pictures", pixels[:300], names[:300])
     data.write_class_folders(tmp_path / "pictures", pixels[:20].flip(1) // 2, [data.UNKNOWN] * 20)
     data.write_class_folders(tmp_path, pixels[300:], ["fresh"] * 30)
+    changes = tmp_path / "recipe.toml"
+    changes.write_text(f"{recipe_file.read_text()}\n[calibration]\nfalse_alarms = 0.1\nunknown = 15")
 
-    assert main([str(tmp_path / "pictures"), "--out", str(tmp_path / "bundle"), "--recipe", str(recipe_file)]) == 0
+    assert main([str(tmp_path / "pictures"), "--out", str(tmp_path / "bundle"), "--recipe", str(changes)]) == 0
+    calibration = tomllib.loads((tmp_path / "bundle/bundle.toml").read_text())["calibration"]
+    assert (calibration["false_alarms"], calibration["mix"][1]["unknown"]) == (pytest.approx(0.1), 15)
     assert "int8 top-1" in capsys.readouterr().out
     report = (tmp_path / "bundle/report.html").read_text()
     assert "Of 100 pictures" in report and "data:image/png" in report

@@ -52,6 +52,17 @@ def test_onnx_runtime_agrees_with_the_float_networks(networks, dataset, plan, ke
         assert error < 0.1 * expected.std(), role
 
 
+def test_the_last_features_keep_their_length_without_the_pruned_ones(networks, models, dataset):
+    model, task = copy.deepcopy(models["task"]), copy.deepcopy(networks.task)
+    (linear,) = (node for node in model.graph.node if node.op_type == "Gemm")
+    model.graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info(linear.input[0], onnx.TensorProto.FLOAT, None))
+    task.head.classify = lambda features: features * task.head.kept
+    inputs = dataset.normalise(dataset.validation.pixels)
+    found, expected = run(model, inputs), task(inputs).detach()
+    assert not task.head.kept.all() and not found[:, task.head.kept == 0].any()
+    assert (found - expected).norm() < 0.1 * expected.norm()
+
+
 def test_sensornet_gives_an_entropy_for_any_picture(models, dataset):
     torch.manual_seed(0)
     flat = torch.tensor([0, 255]).view(2, 1, 1, 1).expand(2, 3, 32, 32)

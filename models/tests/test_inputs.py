@@ -1,5 +1,8 @@
 """Data sets and recipes, as users bring them."""
 
+import tomllib
+from pathlib import Path
+
 import pytest
 import torch
 from conftest import LABELS, tinted, write_cifar10
@@ -94,6 +97,14 @@ def test_a_bad_recipe_is_refused_by_key(tmp_path, content, message):
     (tmp_path / "recipe.toml").write_bytes(content)
     with pytest.raises(UserError, match=message):
         recipe.read(tmp_path / "recipe.toml")
+
+
+@pytest.mark.parametrize("base", [None, "folders"])
+@pytest.mark.parametrize("name", recipe.NAMED)
+def test_a_named_recipe_applies_all_its_keys(name, base):
+    plan = recipe.read(Path(name), base).model_dump()
+    for table, keys in tomllib.loads(recipe.NAMED[name].read_text()).items():
+        assert keys.items() <= plan[table].items()
 
 
 def test_a_recipe_for_folders_is_changed_in_the_same_way(tmp_path):

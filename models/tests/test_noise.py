@@ -45,7 +45,8 @@ def test_the_command_fills_the_table(networks, dataset, plan, forewarn, tmp_path
     for name, task in noise.PLANS.items():
         monkeypatch.setitem(noise.PLANS, name, task.model_copy(update={"blocks": 1, "epochs": 8, "batch": 16}))
     folder, bundle, out = write_cifar10(tmp_path / "data", *tinted(200)), tmp_path / "bundle", tmp_path / "out"
-    bundling.make_bundle(bundling.quantise(networks, dataset, plan.quantisation), dataset, forewarn, bundle)
+    models = bundling.quantise(networks, dataset, plan.quantisation)
+    bundling.make_bundle(models, dataset, plan.calibration, forewarn, bundle)
     command = ["noise", str(folder), "--out", str(out), "--validation", "--bundle"]
 
     assert cli.main([*command, str(bundle)]) == 0
