@@ -83,7 +83,9 @@ def test_a_shipped_bundle_was_made_from_its_shipped_weights(forewarn, name, role
     inputs = (torch.cat([photos, photos.flip(3), damage.damage(photos.repeat(6, 1, 1, 1))]) / 255 - mean) / deviation
     with torch.no_grad():
         expected = network(inputs)
-    assert (run(onnx.load(bundle / f"{role}.onnx"), inputs) - expected).square().mean().sqrt() < 0.2 * expected.std()
+    # Int8 shrinks and clips large logits. A checkpoint from three quarters of the way through the run reaches 0.95.
+    found = run(onnx.load(bundle / f"{role}.onnx"), inputs)
+    assert np.corrcoef(found.flatten(), expected.flatten())[0, 1] > 0.97
 
 
 @pytest.mark.parametrize("role", ROLES)
