@@ -142,6 +142,9 @@ fn features_that_point_at_no_class_raise_the_risk_of_the_same_scores() {
         assert_eq!(verdicts[0][key], verdicts[1][key]);
     }
     assert!(number(&verdicts[0]["risk"]) < 0.3 && number(&verdicts[1]["risk"]) > 0.6, "{verdicts:?}");
+
+    desk.write("bundle/bundle.toml", desk.manifest().replace("least_strength", "# least_strength"));
+    desk.refuses("inspect bundle", &["bundle.toml", "least_strength"]);
 }
 
 #[test]
