@@ -45,9 +45,14 @@ impl Opinion {
         Some(Self { probabilities: weights, signature: None, novelty: None, strength: None })
     }
 
-    pub(crate) fn with_features(self, features: &[f32], signature: Signature, novelty: Option<f32>) -> Self {
+    /// `None` unless all features are finite.
+    pub(crate) fn with_strength(self, features: &[f32]) -> Option<Self> {
         let length = features.iter().map(|feature| feature * feature).sum::<f32>().sqrt();
-        Self { signature: Some(signature), novelty, strength: Some(length), ..self }
+        features.iter().all(|feature| feature.is_finite()).then_some(Self { strength: Some(length), ..self })
+    }
+
+    pub(crate) fn with_signature(self, signature: Signature, novelty: Option<f32>) -> Self {
+        Self { signature: Some(signature), novelty, ..self }
     }
 
     /// The first of the most probable classes.
@@ -157,9 +162,9 @@ mod tests {
 
     #[test]
     fn strength_is_the_length_of_the_features() {
-        let features = [3.0, -4.0];
-        let task = logits(&[1.0, 0.0]).with_features(&features, Signature::new(&features).unwrap(), None);
+        let task = logits(&[1.0, 0.0]).with_strength(&[3.0, -4.0]).unwrap();
         assert_eq!(Scores::new(&task, None, None).strength, Some(5.0));
+        assert!(task.with_strength(&[3.0, f32::NAN]).is_none());
     }
 
     #[test]

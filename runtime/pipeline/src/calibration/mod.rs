@@ -15,7 +15,7 @@ pub use self::holdout::HeldOut;
 pub use self::risk::Risk;
 use self::survey::{Sample, Survey};
 use crate::verdict::{EVEN_ODDS, Limits};
-use crate::{Bundle, Error, Familiar, Role, Scores, Thresholds};
+use crate::{Bundle, Error, Familiar, Scores, Thresholds};
 
 const MIN_PICTURES: usize = 100;
 /// A rate cannot be set from pictures among which fewer false alarms than this are expected.
@@ -131,8 +131,7 @@ pub fn calibrate(
     let mut parts = surveys.iter().map(|survey| survey.take(&bundle, threads)).collect::<Result<Vec<_>, _>>()?;
     let is_usable = |sample: &&Sample| !sample.dead && !sample.unknown;
     let is_right = |sample: &&Sample| is_usable(sample) && sample.wrong != Some(true);
-    let has_modelnet = bundle.member(Role::ModelNet).is_some();
-    let familiar = if has_modelnet { None } else { holdout::learn_novelty(&mut parts, good.len(), is_right) };
+    let familiar = holdout::learn_novelty(&mut parts, good.len(), is_right);
     let usable: Vec<_> = parts[..good.len()].iter().flatten().filter(is_usable).collect();
     let moments = usable.chunk_by(|a, b| a.moment.is_some() && a.moment == b.moment).count();
     check_enough(moments, false_alarms)

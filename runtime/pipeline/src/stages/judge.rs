@@ -146,9 +146,14 @@ impl Terms {
         if !FEATURES.contains(&features.len()) {
             return Ok(opinion.filter(|_| familiar.is_none()));
         }
+        let opinion = opinion.and_then(|opinion| opinion.with_strength(features));
+        // A ModelNet stands in for novelty, which alone needs a signature.
+        if familiar.is_none() && self.member(Role::ModelNet).is_some() {
+            return Ok(opinion);
+        }
         let Some((opinion, signature)) = opinion.zip(Signature::new(features)) else { return Ok(None) };
         let novelty = familiar.map(|familiar| familiar.read(check, |others| signature.novelty(others))).transpose()?;
-        Ok(Some(opinion.with_features(features, signature, novelty)))
+        Ok(Some(opinion.with_signature(signature, novelty)))
     }
 
     /// A verdict that has yet to be settled.
