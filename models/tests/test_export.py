@@ -83,9 +83,11 @@ def test_a_shipped_bundle_was_made_from_its_shipped_weights(forewarn, name, role
     inputs = (torch.cat([photos, photos.flip(3), damage.damage(photos.repeat(6, 1, 1, 1))]) / 255 - mean) / deviation
     with torch.no_grad():
         expected = network(inputs)
-    # Int8 shrinks and clips large logits. A checkpoint from three quarters of the way through the run reaches 0.95.
     found = run(onnx.load(bundle / f"{role}.onnx"), inputs)
     assert np.corrcoef(found.flatten(), expected.flatten())[0, 1] > 0.97
+    # Int8 shrinks and clips the very large logits that these two give the photograph of a cat.
+    bound = {("cifar10", "task"): 0.25, ("cifar10", "modelnet"): 0.55}.get((name, role), 0.2)
+    assert (found - expected).square().mean().sqrt() < bound * expected.std()
 
 
 @pytest.mark.parametrize("role", ROLES)
