@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torchvision.transforms.v2 import AutoAugment, AutoAugmentPolicy, InterpolationMode
 
-from .damage import between, chance, damage, field, lots, to_pixels
+from .damage import damage, lots
 from .recipe import Schedule
 
 _AUTOAUGMENT = AutoAugment(AutoAugmentPolicy.CIFAR10, InterpolationMode.BILINEAR, fill=128)
@@ -25,21 +25,6 @@ def move(pixels: Tensor, flipped: Tensor, schedule: Schedule) -> Tensor:
     views = F.pad(pixels, [schedule.shift] * 4, mode="reflect").unfold(2, height, 1).unfold(3, width, 1)
     rows, columns = torch.randint(2 * schedule.shift + 1, (2, len(pixels)), device=pixels.device)
     return views[torch.arange(len(pixels), device=pixels.device), :, rows, columns]
-
-
-def mix(share: float, pixels: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-    """Blends a `share` of the pictures with others, evenly or in patches, and their target probabilities likewise."""
-    with pixels.device:
-        chosen = (lots(len(pixels)) < share).nonzero().flatten()
-        if not len(chosen):
-            return pixels, targets
-        x, own = pixels[chosen] / 255, targets[chosen]
-        patches = (8 * (field(x, 2.5) - between(0, 1.2, x))).sigmoid()
-        mask = torch.where(chance(0.5, x), between(0, 0.5, x), patches)
-    return (
-        pixels.index_copy(0, chosen, to_pixels(x.lerp(x.roll(1, dims=0), mask))),
-        targets.index_copy(0, chosen, own.lerp(own.roll(1, dims=0), mask.mean(dim=(2, 3)))),
-    )
 
 
 def alter(pixels: Tensor, schedule: Schedule) -> Tensor:

@@ -48,19 +48,10 @@ class Schedule(Table):
 class Labelled(Schedule):
     """How a network is trained on the labels."""
 
-    mixing: Share = 0
     outliers: Annotated[float, Field(ge=0, lt=1)] = 0
 
 
-class Mentor(Labelled):
-    width: Annotated[int, Field(ge=1, le=256)]
-
-
-class Pupil(Labelled):
-    mentored: bool
-
-
-class Task(Pupil):
+class Task(Labelled):
     front: Front = "plain"
     front_step: Annotated[float, Field(ge=0.25, le=16)] | None = None
     noise: NonNegativeFloat = 0
@@ -84,13 +75,13 @@ class SensorStudent(Student):
     undamaged: Share
 
 
-class ModelStudent(Student, Pupil):
+class ModelStudent(Student, Labelled):
     from_task: bool
 
     @model_validator(mode="after")
     def _copies_only_the_teacher_without_outliers(self) -> Self:
-        if not self.outliers and (self.mentored or self.mixing or not self.from_task):
-            raise ValueError("with outliers = 0 it copies the teacher, so leave out mentored, mixing and from_task")
+        if not self.outliers and not self.from_task:
+            raise ValueError("with outliers = 0 it copies the teacher, so leave out from_task")
         return self
 
 
@@ -107,7 +98,6 @@ class Calibration(Table):
 
 
 class Recipe(Table):
-    mentor: Mentor
     task: Task
     teacher: Teacher
     sensornet: SensorStudent

@@ -1,30 +1,25 @@
-"""Teaches the classes: to the mentor from the labels, and to the task net and ModelNet from the labels or from it."""
+"""Teaches the classes to the task net and ModelNet, from the labels."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from . import augment, fronts, outliers, recipe
+from . import fronts, outliers, recipe
 from .damage import noisy
 from .data import Dataset
-from .mentor import Mentor
 from .networks import EffCNet
 from .storage import Checkpoint
-from .training import Lesson, forward, train
+from .training import Lesson, train
 from .weights import Saved
-
-TEMPERATURE = 3
-"""Softens both sides, so that a pupil learns how sure the mentor is and not only of what."""
 
 
 @dataclass(frozen=True)
 class School:
     data: Dataset
-    mentoring: recipe.Mentor
     work: Path
     saved: Saved | None = None
     """Weights to start from."""
@@ -52,40 +47,15 @@ class School:
         train(network, self._lesson(plan, plan.pictures), plan, self._checkpoint("modelnet", plan, origin))
         return network
 
-    @cached_property
-    def mentor(self) -> Mentor:
-        torch.manual_seed(0)
-        network = Mentor(len(self.data.labels), self.mentoring.width)
-        checkpoint = Checkpoint(self.work, "mentor", self.data.digest(), self.mentoring)
-        train(network, self._lesson(self.mentoring), self.mentoring, checkpoint)
-        return network
-
-    def _checkpoint(self, name: str, plan: recipe.Pupil, *ingredients: object) -> Checkpoint:
-        start, mentoring = self.saved and self.saved.digest, plan.mentored and self.mentoring
-        return Checkpoint(self.work, name, self.data.digest(), start, mentoring, plan, *ingredients)
+    def _checkpoint(self, name: str, plan: recipe.Labelled, *ingredients: object) -> Checkpoint:
+        return Checkpoint(self.work, name, self.data.digest(), self.saved and self.saved.digest, plan, *ingredients)
 
     def _lesson(self, plan: recipe.Labelled, pictures: int | None = None, noise: float = 0) -> Lesson:
         def rewrite(pixels: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
-            pixels, targets = augment.mix(plan.mixing, pixels, F.one_hot(classes, len(self.data.labels)).float())
+            targets = F.one_hot(classes, len(self.data.labels)).float()
             if plan.outliers:
                 pixels, targets = outliers.mix_in(plan.outliers, pixels, targets)
             return noisy(noise, pixels) if noise else pixels, targets
 
         some = self.data.training[:pictures]
-        lesson = Lesson(some.pixels, some.classes, F.cross_entropy, self.data.normalise, rewrite)
-        if isinstance(plan, recipe.Pupil) and plan.mentored:
-            return replace(lesson, loss=distillation_loss, relabel=partial(_ask, self.mentor))
-        return lesson
-
-
-@torch.no_grad()
-def _ask(mentor: Mentor, inputs: Tensor, targets: Tensor) -> Tensor:
-    """Its logits. Outliers keep even ones."""
-    logits = torch.cat([forward(mentor, few) for few in inputs.split(512)])
-    return logits * (targets.amax(dim=1, keepdim=True) > targets.amin(dim=1, keepdim=True))
-
-
-def distillation_loss(logits: Tensor, mentors: Tensor) -> Tensor:
-    """Hinton, Vinyals and Dean, 2015."""
-    ours, theirs = ((side / TEMPERATURE).log_softmax(dim=1) for side in (logits, mentors))
-    return TEMPERATURE**2 * F.kl_div(ours, theirs, reduction="batchmean", log_target=True)
+        return Lesson(some.pixels, some.classes, F.cross_entropy, self.data.normalise, rewrite)

@@ -37,8 +37,6 @@ class Lesson:
     """From 8-bit pictures to the network's inputs."""
     rewrite: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]] = lambda pixels, targets: (pixels, targets)
     """Changes a batch's pictures and targets together."""
-    relabel: Callable[[Tensor, Tensor], Tensor] = lambda inputs, targets: targets
-    """Changes the targets once the network's inputs are final."""
 
 
 def forward(network: nn.Module, inputs: Tensor) -> Tensor:
@@ -132,7 +130,7 @@ def _batches(lesson: Lesson, schedule: Schedule, first: int) -> Iterator[tuple[T
         torch.manual_seed(start * team.SIZE + team.RANK)
         pixels, targets = lesson.rewrite(augment.move(all_pixels[chosen], flipped, schedule), all_targets[chosen])
         inputs = lesson.normalise(augment.alter(pixels, schedule))
-        batches = zip(inputs.chunk(count), lesson.relabel(inputs, targets).chunk(count), strict=True)
+        batches = zip(inputs.chunk(count), targets.chunk(count), strict=True)
         yield from itertools.islice(batches, max(first - start, 0), None)
 
 

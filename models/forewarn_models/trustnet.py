@@ -21,7 +21,7 @@ from .weights import Networks
 
 def train_all(data: Dataset, recipe: Recipe, work: Path, start: Path | None = None) -> Networks:
     """Keeps checkpoints in `work`. The networks start from the weights in `start`, if given."""
-    school = School(data, recipe.mentor, work, weights.read(start) if start else None)
+    school = School(data, work, weights.read(start) if start else None)
     task, trained = school.task(recipe.task)
 
     labelled = Lesson(data.training.pixels, data.training.classes, F.cross_entropy, data.normalise)

@@ -13,8 +13,8 @@ from forewarn_models.school import School
 
 @pytest.fixture(scope="module", params=["spiking", "blur"])
 def hybrid(request, dataset, plan, tmp_path_factory):
-    task = plan.task.model_copy(update={"front": request.param, "mentored": False, "epochs": 3, "sides": [32]})
-    return School(dataset, plan.mentor, tmp_path_factory.mktemp("work")).task(task)[0]
+    task = plan.task.model_copy(update={"front": request.param, "epochs": 3, "sides": [32]})
+    return School(dataset, tmp_path_factory.mktemp("work")).task(task)[0]
 
 
 def test_training_moves_the_auxiliary_filters_and_not_the_frozen_ones(hybrid, dataset, plan):
@@ -66,5 +66,5 @@ def test_starting_weights_keep_their_step_unless_the_recipe_gives_one(dataset, p
     earlier = EffCNet(3, 1, front="spiking")
     fronts.learn(earlier, dataset.training.pixels, dataset.normalise, 1.25)
     saved = weights.Saved(tmp_path, "", dataset.labels, {"task": earlier.state_dict()})
-    task = plan.task.model_copy(update={"front": "spiking", "front_step": asked, "mentored": False, "epochs": 0.1})
-    assert School(dataset, plan.mentor, tmp_path, saved).task(task)[0].stem.step == expected
+    task = plan.task.model_copy(update={"front": "spiking", "front_step": asked, "epochs": 0.1})
+    assert School(dataset, tmp_path, saved).task(task)[0].stem.step == expected

@@ -115,8 +115,7 @@ def test_a_recipe_for_folders_is_changed_in_the_same_way(tmp_path):
     assert expected["task"]["batch"] != recipe.read().task.batch
 
 
-@pytest.mark.parametrize("key", ["mentored = true", "mixing = 0.1", "from_task = false"])
-def test_keys_that_a_modelnet_without_outliers_would_ignore_are_refused(tmp_path, key):
-    (tmp_path / "recipe.toml").write_text(f"[modelnet]\noutliers = 0\n{key}")
+def test_a_key_that_a_modelnet_without_outliers_would_ignore_is_refused(tmp_path):
+    (tmp_path / "recipe.toml").write_text("[modelnet]\noutliers = 0\nfrom_task = false")
     with pytest.raises(UserError, match=r"'modelnet'.*copies the teacher"):
         recipe.read(tmp_path / "recipe.toml")

@@ -50,13 +50,3 @@ def test_outliers_and_no_others_have_even_targets(dataset):
     assert 0.3 < made.float().mean() < 0.5
     assert torch.equal(targets[made], torch.full_like(targets[made], 1 / 3))
     assert torch.equal(targets[~made], torch.eye(3)[dataset.training.classes[~made]])
-
-
-def test_a_mixed_pictures_target_is_each_class_in_its_share_of_the_pixels():
-    torch.manual_seed(0)
-    classes = torch.arange(300) % 3
-    targets = torch.eye(3)[classes]
-    pixels = (255 * targets[:, :, None, None].expand(-1, -1, 32, 32)).to(torch.uint8)
-    mixed, shares = augment.mix(0.5, pixels, targets)
-    torch.testing.assert_close(shares, (mixed / 255).mean(dim=(2, 3)), atol=0.003, rtol=0)
-    assert 0.3 < (shares != targets).any(dim=1).float().mean() <= 0.5

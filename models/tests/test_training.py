@@ -9,7 +9,6 @@ from conftest import LABELS
 
 from forewarn_models import recipe, storage, training, trustnet, weights
 from forewarn_models.errors import UserError
-from forewarn_models.school import School
 
 
 class Killed(BaseException):
@@ -58,7 +57,7 @@ def test_a_run_killed_again_and_again_while_saving_ends_the_same(dataset, brief,
             break
         except Killed:
             torch.seed()
-    assert len(interrupted) == 6, "every stage is interrupted"
+    assert len(interrupted) == 5, "every stage is interrupted"
     for role, network in vars(expected).items():
         torch.testing.assert_close(getattr(resumed, role).state_dict(), network.state_dict(), rtol=0, atol=0)
 
@@ -72,7 +71,7 @@ def test_a_change_repeats_just_the_stages_that_depend_on_it(dataset, brief, tmp_
     everything = new_stages(dataset, brief)
     assert new_stages(dataset, brief) == set()
     assert new_stages(dataset, changed(brief, "sensornet", noise=0.2)) == {"sensornet-targets", "sensornet"}
-    assert new_stages(dataset, changed(brief, "teacher", samples=1)) == everything - {"mentor", "task", "modelnet"}
+    assert new_stages(dataset, changed(brief, "teacher", samples=1)) == everything - {"task", "modelnet"}
     assert new_stages(dataclasses.replace(dataset, training=dataset.training[1:]), brief) == everything
 
 
@@ -126,12 +125,3 @@ def test_divergence_stops_the_run(dataset, plan, tmp_path):
 def test_modelnets_loss_is_the_papers():
     loss = trustnet.modelnet_loss(torch.tensor([[0.8, 0.2]]).log(), torch.tensor([[0.5, 0.5]]))
     assert float(loss) == pytest.approx(-0.5 * math.log(0.8) - 0.5 * math.log(0.2) + 2 * 0.3**2)
-
-
-def test_a_pupil_learns_its_mentors_answers_and_not_the_labels(dataset, plan, tmp_path):
-    school = School(dataset, plan.mentor, tmp_path)
-    linear = school.mentor[-1]
-    linear.weight.data, linear.bias.data = linear.weight.roll(1, dims=0), linear.bias.roll(1)
-    pupil, _ = school.task(plan.task)
-    answers = pupil(dataset.normalise(dataset.validation.pixels)).argmax(dim=1)
-    assert (answers == (dataset.validation.classes + 1) % 3).float().mean() > 0.9

@@ -25,7 +25,6 @@ from .perturbations import NOISES
 _PLAIN = recipe.Task(
     blocks=14,
     dropout=0,
-    mentored=False,
     epochs=12,
     batch=512,
     muon_rate=0.025,
@@ -85,7 +84,7 @@ def run(arguments: argparse.Namespace) -> None:
     networks = {}
     for name, plan in PLANS.items():
         say(f"the {name} network")
-        networks[name], _ = School(dataset, recipe.read().mentor, work).task(plan)
+        networks[name], _ = School(dataset, work).task(plan)
     surrogate = networks.pop("surrogate")
     _draw(networks["SAFE"].stem.get_buffer("spiking").cpu(), out / "filters.png")
     say("quantising")
