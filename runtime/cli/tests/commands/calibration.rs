@@ -148,6 +148,19 @@ fn features_that_point_at_no_class_raise_the_risk_of_the_same_scores() {
 }
 
 #[test]
+fn a_risk_that_reads_features_is_refused_for_a_network_without_them_until_it_is_calibrated() {
+    let desk = Desk::new();
+    desk.write("task.onnx", Net::featureless().encode());
+    desk.ok(&format!("{BUNDLE} {GUARDS}"));
+    desk.calibrate();
+    let edited = desk.manifest().replace("alignment = 0.0", "alignment = 1.0");
+    desk.write("bundle/bundle.toml", edited);
+    desk.refuses("inspect bundle", &["task.onnx", "alignment"]);
+    desk.calibrate();
+    desk.ok("inspect bundle");
+}
+
+#[test]
 fn unfit_data_is_refused_and_leaves_the_bundle_as_it_was() {
     let desk = Desk::calibrated();
     let before = desk.manifest();

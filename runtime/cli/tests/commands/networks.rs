@@ -38,6 +38,13 @@ impl Net {
         Self::reading(TASK_ROW, 3, GAIN, false)
     }
 
+    /// The task net with one more layer, whose three inputs are too few to count as features.
+    pub fn featureless() -> Self {
+        let mut net = Self::task();
+        net.constants.push(floats("identity", &[3, 3], vec![1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0]));
+        net.then("MatMul", &["last", "identity"])
+    }
+
     pub fn sensornet() -> Self {
         Self::reading(SENSOR_ROW, 1, 1.0, false)
     }
