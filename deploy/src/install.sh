@@ -52,7 +52,8 @@ status() {
 
 find_releases() {
   installed=$(sed -n 's|^WorkingDirectory=.*/releases/||p' "$UNIT" 2>/dev/null || :)
-  [ -n "$installed" ] || installed=$(readlink "$BASE/current" | sed 's|.*/||')
+  linked=$(readlink "$BASE/current" | sed 's|.*/||')
+  installed=${installed:-$linked}
   previous=$(cat "$RELEASES/$installed/previous" 2>/dev/null || :)
 }
 
@@ -248,6 +249,10 @@ for path in "$ROOT/etc/forewarn" "$BASE/current"; do
 done
 stage=''
 if [ "$dry_run" ]; then find_releases; else settle; fi
+# Going on would delete the release that /etc/forewarn led to, with any edits made there.
+[ "${linked:-$installed}" = "$installed" ] ||
+  fail "the last deploy was cut short, so edits to /etc/forewarn since then went to $RELEASES/$linked/etc, which the" \
+    "service does not read; deploying mends the link and stops here once, so that you can repeat them"
 trap finish EXIT
 trap 'exit 1' INT TERM
 

@@ -1,6 +1,7 @@
 """`forewarn deploy` against a mock board."""
 
 import fcntl
+import re
 import shutil
 import subprocess
 
@@ -180,7 +181,7 @@ def test_a_cut_at_any_step_leaves_a_working_release(tmp_path, tools, version, si
     steps = (tmp_path / "steps").read_text().split()
     assert len(steps) > 30
 
-    seen = set()
+    seen, stopped = set(), False
     for step in range(1, len(steps) + 1):
         shutil.rmtree(board.root)
         shutil.copytree(tmp_path / "saved", board.root, symlinks=True)
@@ -190,6 +191,11 @@ def test_a_cut_at_any_step_leaves_a_working_release(tmp_path, tools, version, si
             board.reboot()
         seen.add(board.running())
         assert seen <= {OLD, NEW}, f"cut before step {step}, {steps[step - 1]}"
-        board.deploy(*repair)
-        assert board.running() == ("repair",) * 3
+        write(board.config.with_name("edit"), "")
+        if "cut short" in (said := board.deploy(*repair, status=None)):
+            stopped, folder = True, re.search(r"went to (\S+),", said)[1]
+            shutil.copy(f"{folder}/edit", board.config.parent)
+            board.deploy(*repair)
+        assert board.running() == ("repair",) * 3 and board.config.with_name("edit").exists()
+    assert stopped == (version == "new")
     assert seen == ({OLD, NEW} if version == "new" else {OLD})
