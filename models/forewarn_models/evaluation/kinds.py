@@ -70,6 +70,12 @@ def _dead_columns(x: Tensor) -> Tensor:
     return x.masked_fill(columns < 0.1, 0).masked_fill(columns > 0.95, 1)
 
 
+def _hum_bars(x: Tensor) -> Tensor:
+    """The light and dark bands that a ripple in the supply leaves."""
+    turns = torch.linspace(0, 1, x.shape[2])[:, None] * between(3, 6, x) + between(0, 1, x)
+    return x + between(0.2, 0.35, x) * (2 * math.pi * turns).sin()
+
+
 def _raw_mosaic(x: Tensor) -> Tensor:
     """Half way to a Bayer pattern that nobody interpolated."""
     tile = F.one_hot(torch.tensor([[0, 1], [1, 2]])).permute(2, 0, 1)
@@ -98,6 +104,7 @@ UNSEEN: dict[str, Damage] = {
     "ghost image": _ghost,
     "torn rows": _torn_rows,
     "dead columns": _dead_columns,
+    "hum bars": _hum_bars,
     "raw mosaic": _raw_mosaic,
     "JPEG": partial(_each, _jpeg),
     "dithering": partial(_each, _dither),
