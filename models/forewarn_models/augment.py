@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torchvision.transforms.v2 import AutoAugment, AutoAugmentPolicy, InterpolationMode
 
-from .damage import damage, lots
+from .damage import between, damage, lots, resample, to_pixels
 from .recipe import Schedule
 
 _AUTOAUGMENT = AutoAugment(AutoAugmentPolicy.CIFAR10, InterpolationMode.BILINEAR, fill=128)
@@ -39,6 +39,13 @@ def alter(pixels: Tensor, schedule: Schedule) -> Tensor:
     for few in order[damaged:altered].tensor_split(policies) if policies else ():
         pixels[few] = _AUTOAUGMENT(pixels[few])
     return pixels
+
+
+def crisp(pixels: Tensor) -> Tensor:
+    """With finer detail and stronger colours. Real frames have more of both than CIFAR, and that is no noise."""
+    x = pixels / 255
+    x = resample(x, zoom=between(0.4, 0.9, x))
+    return to_pixels(torch.lerp(x.mean(dim=1, keepdim=True), x, between(1, 1.8, x)))
 
 
 def shrink(inputs: Tensor, schedule: Schedule, progress: float) -> Tensor:

@@ -73,6 +73,7 @@ class SensorStudent(Student):
     noise: PositiveFloat
     other_damage: Share
     undamaged: Share
+    crisp: Share
 
 
 class ModelStudent(Student, Labelled):

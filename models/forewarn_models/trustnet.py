@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from . import weights
+from . import augment, weights
 from .damage import damage, noisy
 from .data import Dataset
 from .networks import ConcreteDropout, EffCNet, SensorNet
@@ -62,7 +62,8 @@ def _train_sensornet(teacher: _Teacher, recipe: SensorStudent) -> SensorNet:
     others = round(recipe.other_damage * len(clean))
     pixels[:others] = damage(clean[:others])
     asked = teacher.checkpoint.then("sensornet-targets", len(pixels), recipe.noise, others)
-    undamaged = clean[: round(recipe.undamaged * len(clean))]
+    plain, crisp = (round(share * len(clean)) for share in (recipe.undamaged, recipe.crisp))
+    undamaged = torch.cat([clean[:plain], augment.crisp(clean[len(clean) - crisp :])])
     targets = F.pad(entropy(teacher.ask(pixels, asked)), (0, len(undamaged)))
     lesson = Lesson(torch.cat([pixels, undamaged]), targets[:, None], F.mse_loss, teacher.data.normalise)
     train(sensornet, lesson, recipe, asked.then("sensornet", recipe))

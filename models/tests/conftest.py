@@ -9,7 +9,7 @@ LABELS = ["blue", "green", "red"]
 TINY_RECIPE = """
 task = { blocks = 1, epochs = 8, batch = 10, sides = [8, 16, 32], dropout = 0.05 }
 teacher = { epochs = 0.5, batch = 10, samples = 2 }
-sensornet = { pictures = 64, epochs = 2, batch = 16 }
+sensornet = { pictures = 64, crisp = 0.25, epochs = 2, batch = 16 }
 modelnet = { pictures = 96, epochs = 3, batch = 16, muon_rate = 0.003 }
 quantisation = { pictures = 64 }
 """

@@ -43,6 +43,13 @@ def test_pictures_are_mirrored_and_shifted_by_up_to_the_limit():
     }
 
 
+def test_crisp_pictures_have_finer_detail_and_stronger_colours(dataset):
+    torch.manual_seed(0)
+    before, after = dataset.training.pixels.float(), augment.crisp(dataset.training.pixels).float()
+    assert after.mean(dim=1).diff().abs().mean() > 1.2 * before.mean(dim=1).diff().abs().mean()
+    assert after.std(dim=1).mean() > 1.2 * before.std(dim=1).mean()
+
+
 def test_outliers_and_no_others_have_even_targets(dataset):
     torch.manual_seed(0)
     pixels, targets = outliers.mix_in(0.4, dataset.training.pixels, torch.eye(3)[dataset.training.classes])

@@ -15,10 +15,10 @@ fn in_a_pipe_the_demo_is_plain_lines_and_sensornet_warns_of_the_noise() {
 }
 
 #[test]
-fn the_clear_view_is_reliable_and_modelnet_warns_of_the_unknown_one() {
+fn the_clear_view_is_reliable_and_modelnet_alone_warns_of_the_unknown_one() {
     let output = Desk::new().ok("demo");
     let [frames, wrong, reliable, ..] = scene(&output, "clear");
     assert!(wrong == 0 && reliable > frames / 2, "{output}");
-    let [frames, _, reliable, _, model_warnings] = scene(&output, "unknown");
-    assert!(reliable == 0 && model_warnings > frames / 2, "{output}");
+    let [frames, _, reliable, sensor_warnings, model_warnings] = scene(&output, "unknown");
+    assert!(reliable == 0 && sensor_warnings == 0 && model_warnings > frames / 2, "{output}");
 }
