@@ -14,7 +14,7 @@ from forewarn_models.school import School
 @pytest.fixture(scope="module", params=["spiking", "blur"])
 def hybrid(request, dataset, plan, tmp_path_factory):
     task = plan.task.model_copy(update={"front": request.param, "epochs": 3, "sides": [32]})
-    return School(dataset, tmp_path_factory.mktemp("work")).task(task)[0]
+    return School(dataset, tmp_path_factory.mktemp("work")).task(task)[0].cpu()
 
 
 def test_training_moves_the_auxiliary_filters_and_not_the_frozen_ones(hybrid, dataset, plan):

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from forewarn_models import bundling
 from forewarn_models.data import Pictures
 from forewarn_models.robustness import cli, noise, perturbations
+from forewarn_models.team import DEVICE
 
 
 @pytest.mark.parametrize(
@@ -37,7 +38,8 @@ def test_fgsm_steps_along_the_sign_of_the_losss_gradient(dataset):
     pixels = pictures.pixels.float().requires_grad_()
     F.cross_entropy(network(dataset.normalise(pixels)), pictures.classes).backward()
     expected = (pixels + 16 * pixels.grad.sign()).clamp(0, 255)
-    attacked = perturbations.attacked(pictures, perturbations.uphill(network, pictures, dataset.normalise), 16)
+    signs = perturbations.uphill(network.to(DEVICE), pictures, dataset.normalise)
+    attacked = perturbations.attacked(pictures, signs, 16)
     assert (attacked.pixels == expected).float().mean() > 0.99  # the rest is bfloat16's rounding
 
 
