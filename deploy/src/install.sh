@@ -249,10 +249,10 @@ for path in "$ROOT/etc/forewarn" "$BASE/current"; do
 done
 stage=''
 if [ "$dry_run" ]; then find_releases; else settle; fi
-# Going on would delete the release that /etc/forewarn led to, with any edits made there.
-[ "${linked:-$installed}" = "$installed" ] ||
-  fail "the last deploy was cut short, so edits to /etc/forewarn since then went to $RELEASES/$linked/etc, which the" \
-    "service does not read; deploying mends the link and stops here once, so that you can repeat them"
+# An upgrade would delete the release that /etc/forewarn led to, with any edits made there. A rollback returns to it.
+[ "$rollback" ] || [ "${linked:-$installed}" = "$installed" ] ||
+  fail "the last deploy installed release $installed but was cut short, so any edits to /etc/forewarn since then are" \
+    "in $RELEASES/$linked/etc, which an upgrade deletes; copy them to $RELEASES/$installed/etc and deploy again"
 trap finish EXIT
 trap 'exit 1' INT TERM
 

@@ -91,6 +91,18 @@ def test_edits_on_the_board_are_kept(board):
     assert board.running() == ("old", "edited", "old")
 
 
+def test_a_link_left_on_the_old_release_fails_a_dry_run_but_no_rollback(board):
+    current = board.root / "opt/forewarn/current"
+    old = current.readlink()
+    board.deploy(*board.release("new"))
+    current.unlink()
+    current.symlink_to(old)
+    write(board.config, configuration("edited"))
+    assert "cut short" in board.deploy(*board.release("next"), "--dry-run", status=1)
+    board.deploy("--rollback")
+    assert board.running() == ("old", "edited", "old")
+
+
 def test_a_bundle_replaces_the_one_that_the_board_uses(board):
     package = board.release("new")[:2]
     for elsewhere in "/data/bundle", "/etc/forewarn/bundle", "../bundle", ".":
@@ -193,8 +205,8 @@ def test_a_cut_at_any_step_leaves_a_working_release(tmp_path, tools, version, si
         assert seen <= {OLD, NEW}, f"cut before step {step}, {steps[step - 1]}"
         write(board.config.with_name("edit"), "")
         if "cut short" in (said := board.deploy(*repair, status=None)):
-            stopped, folder = True, re.search(r"went to (\S+),", said)[1]
-            shutil.copy(f"{folder}/edit", board.config.parent)
+            stopped, (old, new) = True, re.findall(r"\S+/releases/\d+/etc", said)
+            shutil.copy(f"{old}/edit", new)
             board.deploy(*repair)
         assert board.running() == ("repair",) * 3 and board.config.with_name("edit").exists()
     assert stopped == (version == "new")
