@@ -204,10 +204,12 @@ def test_a_cut_at_any_step_leaves_a_working_release(tmp_path, tools, version, si
         seen.add(board.running())
         assert seen <= {OLD, NEW}, f"cut before step {step}, {steps[step - 1]}"
         write(board.config.with_name("edit"), "")
-        if "cut short" in (said := board.deploy(*repair, status=None)):
-            stopped, (old, new) = True, re.findall(r"\S+/releases/\d+/etc", said)
+        if board.running() == NEW and board.config.read_text() == configuration("old"):
+            said, stopped = board.deploy(*repair, status=1), True
+            assert "cut short" in said
+            old, new = re.findall(r"\S+/releases/\d+/etc", said)
             shutil.copy(f"{old}/edit", new)
-            board.deploy(*repair)
+        board.deploy(*repair)
         assert board.running() == ("repair",) * 3 and board.config.with_name("edit").exists()
     assert stopped == (version == "new")
     assert seen == ({OLD, NEW} if version == "new" else {OLD})
